@@ -1,0 +1,1 @@
+"""CombEmb: few-byte codes under which classes that nobody labelled can be searched and discovered."""
