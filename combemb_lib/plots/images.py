@@ -1,0 +1,122 @@
+"""Contact sheets and search results. A feature vector has no picture, so it is drawn as a folded heat map."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PatchCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.path import Path
+from PIL import Image
+
+from combemb_lib.plots.style import BLUE, PAGE, VERMILION, axes_for, paper_style, plain
+
+_GAP = 1 / 8  # between tiles, as a share of a tile's side
+_TICK = Path([(-1, 0), (-0.3, -0.75), (1, 0.85)])
+
+
+def thumbnail(item: np.ndarray, side: int = 64) -> np.ndarray:
+    """One (H, W, C) uint8 image, or one (D,) feature vector, as (side, side, 3) uint8."""
+    if item.ndim == 1:
+        fold = math.ceil(math.sqrt(len(item)))
+        shades = 0.5 + np.pad((item - item.mean()) / (5 * item.std() + 1e-12), (0, fold**2 - len(item)))
+        item = mpl.colormaps["cividis"](shades.reshape(fold, fold), bytes=True)[..., :3]
+    picture = Image.fromarray(item[..., 0] if item.shape[-1] == 1 else item).convert("RGB")
+    resampling = Image.Resampling.NEAREST if max(picture.size) <= side else Image.Resampling.BILINEAR
+    return np.asarray(picture.resize((side, side), resampling))
+
+
+@paper_style()
+def plot_contact_sheet(
+    inputs: Any,
+    rows: Sequence[Sequence[int] | np.ndarray] | np.ndarray,
+    titles: Sequence[str] | None = None,
+    captions: Sequence[Sequence[str]] | np.ndarray | None = None,
+    width: float = PAGE,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw `inputs[i]` for each i of each row, with a title left of each row and a caption under each tile.
+
+    Rows may differ in length.
+    """
+    return _draw_sheet([[inputs[int(i)] for i in row] for row in rows], titles, captions, width, ax)[0]
+
+
+@paper_style()
+def plot_retrieval(
+    queries: Any,
+    database: Any,
+    ids: np.ndarray,
+    relevant: np.ndarray | None = None,
+    titles: Sequence[str] | None = None,
+    captions: Sequence[Sequence[str]] | np.ndarray | None = None,
+    width: float = PAGE,
+    ax: Axes | None = None,
+) -> Figure:
+    """One row for each query: the query, then `database[ids]`, best first.
+
+    ids: (Q, k) as `Index.search` returns them. relevant: (Q, k) bool, drawn as ticks and crosses.
+    titles: one for each query. captions: (Q, k), such as the results' class names.
+    """
+    items = [[queries[row], *(database[int(i)] for i in found)] for row, found in enumerate(ids)]
+    captions = None if captions is None else [["", *row] for row in captions]
+    figure, ax, row_height = _draw_sheet(items, titles, captions, width, ax, headings=("query", "results, best first"))
+    ax.axvline(1 + _GAP / 2, color="black", linewidth=0.6)
+    if relevant is not None:
+        for verdict, colour, marker in ((True, BLUE, _TICK), (False, VERMILION, "x")):
+            row, rank = np.nonzero(np.asarray(relevant) == verdict)
+            left, top = (rank + 1) * (1 + _GAP), row * row_height
+            frames = [Rectangle(corner, 1, 1) for corner in zip(left, top, strict=True)]
+            ax.add_collection(PatchCollection(frames, facecolor="none", edgecolor=colour, linewidth=1.1), autolim=False)
+            fill = "white" if verdict else colour  # a cross is also the dark badge, for print in greyscale
+            ax.plot(left + 0.88, top + 0.88, "o", markersize=7, mfc=fill, mec=colour, mew=0.6)
+            ink = colour if verdict else "white"
+            ax.plot(left + 0.88, top + 0.88, ls="", marker=marker, markersize=3.6, mfc="none", mec=ink, mew=1)
+    return figure
+
+
+def _draw_sheet(
+    items: list[list[np.ndarray]],
+    titles: Sequence[str] | None,
+    captions: Sequence[Sequence[str]] | np.ndarray | None,
+    width: float,
+    ax: Axes | None,
+    headings: Sequence[str] = (),
+) -> tuple[Figure, Axes, float]:
+    """Paste all tiles into one picture, which draws far faster than an axes each. A tile is one unit wide."""
+    if not any(items):
+        raise ValueError("There is nothing to draw: give at least one image.")
+    columns = max(map(len, items))
+    titles = [] if titles is None else [plain(title, 28) for title in titles]
+    margin = 0.06 + 0.056 * max(map(len, titles), default=0)  # inches, for the titles
+    inches = min((width - margin) / (columns * (1 + _GAP)), 0.8)  # a tile's side
+    side = 8 * math.ceil(inches * 150 / 8)
+    step_x = round(side * (1 + _GAP))
+    step_y = step_x + (0 if captions is None else round(0.12 / inches * side))
+    sheet = np.full((len(items) * step_y, columns * step_x, 3), 255, np.uint8)
+    for row, tiles in enumerate(items):
+        for column, item in enumerate(tiles):
+            sheet[row * step_y :, column * step_x :][:side, :side] = thumbnail(np.asarray(item), side)
+
+    row_height, header = step_y / side, 0.17 / inches if headings else _GAP
+    own_figure = ax is None
+    figure, ax = axes_for(ax, width, (len(items) * row_height + header) * inches)
+    if own_figure:  # the sizes are known, and working out a layout would take longer than drawing
+        figure.set_layout_engine("none")
+        ax.set_position((0, 0, 1, 1))
+    ax.imshow(sheet, extent=(0, sheet.shape[1] / side, sheet.shape[0] / side, 0), interpolation="none")
+    ax.set(xlim=(-margin / inches, (width - margin) / inches), ylim=(len(items) * row_height, -header))
+    ax.set_axis_off()
+    for column, heading in enumerate(headings):
+        ax.text(column * (1 + _GAP), -0.05 / inches, heading, style="italic")
+    for row, title in enumerate(titles):
+        ax.text(-_GAP, row * row_height + 0.5, title, ha="right", va="center", fontsize=7)
+    for row, names in enumerate([] if captions is None else captions):
+        for column, name in enumerate(names):
+            x, y = column * (1 + _GAP) + 0.5, row * row_height + 1 + 0.03 / inches
+            ax.text(x, y, plain(name, max(4, int(inches * 27))), ha="center", va="top", fontsize=6)
+    return figure, ax, row_height

@@ -1,0 +1,154 @@
+"""One look for every figure: print widths, fonts, colours and markers, and saving as PDF and PNG."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from combemb_lib.storage import StrPath, atomic_path
+
+COLUMN, PAGE = 3.25, 6.875  # inches
+
+# The Okabe-Ito palette, and two greys.
+VERMILION, BLUE, GREEN, ORANGE, SKY, PURPLE, YELLOW = (
+    "#D55E00", "#0072B2", "#009E73", "#E69F00", "#56B4E9", "#CC79A7", "#F0E442",
+)  # fmt: skip
+BLACK, GREY, PALE = "#000000", "#777777", "#DDDDDD"
+PALETTE = (VERMILION, BLUE, GREEN, ORANGE, SKY, PURPLE, YELLOW)
+
+_METHOD_LOOKS = {  # label, colour, marker, line
+    "combemb": ("CombEmb", VERMILION, "o", "-"),
+    "combemb+": ("CombEmbPlus", BLACK, "*", "-"),
+    "gpq": ("GPQ", BLUE, "s", "--"),
+    "kmeans-labels": ("k-means labels", GREEN, "^", "-."),
+    "pq": ("PQ", ORANGE, "D", ":"),
+    "opq": ("OPQ", ORANGE, "P", "--"),
+    "itq": ("ITQ", SKY, "v", ":"),
+    "cluster-id": ("Cluster id", PURPLE, "X", "-."),
+    "chance": ("Chance", GREY, "", ":"),
+    "features": ("Uncompressed", GREY, "x", "--"),
+    "dtc": ("DTC", SKY, "v", ":"),
+    "rankstats": ("RankStats", GREEN, "^", "-."),
+    "ncl": ("NCL", PURPLE, "<", "--"),
+    "dualrank": ("DualRank", GREEN, ">", ":"),
+    "orca": ("ORCA", ORANGE, "D", "--"),
+    "gcd": ("GCD", BLUE, "s", "--"),
+    "simgcd": ("SimGCD", BLUE, "P", "-."),
+    "kmeans": ("k-means", GREY, "x", ":"),
+    "ss-kmeans": ("Semi-supervised k-means", PURPLE, "X", "-."),
+}
+
+_FONTS = ["STIXGeneral", "DejaVu Sans"]  # both ship with Matplotlib; the second fills in missing letters
+_SETTINGS: dict[Any, Any] = {
+    "pdf.fonttype": 42,  # TrueType
+    "ps.fonttype": 42,
+    "font.family": _FONTS,
+    "mathtext.fontset": "stix",
+    "text.usetex": False,
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.labelsize": 8,
+    "figure.titlesize": 8,
+    "figure.labelsize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "axes.linewidth": 0.6,
+    "hatch.linewidth": 0.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "image.cmap": "cividis",
+    "figure.facecolor": "white",
+    "savefig.bbox": "standard",  # a tight box would change the width
+}
+
+
+@contextmanager
+def paper_style() -> Iterator[None]:
+    """The style, for a block (`with paper_style():`) or a whole function (`@paper_style()`)."""
+    with mpl.rc_context(_SETTINGS):
+        yield
+
+
+class PaperFigure(Figure):
+    """A figure that pyplot does not hold, so it needs no closing. A notebook shows it as a cell's last value."""
+
+    def _repr_png_(self) -> bytes:
+        return png_bytes(self)
+
+
+@paper_style()
+def png_bytes(figure: Figure) -> bytes:
+    """The figure as a PNG at screen resolution."""
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", metadata={"Software": None})
+    return picture.getvalue()
+
+
+@paper_style()
+def subplots(
+    rows: int = 1, columns: int = 1, width: float = COLUMN, height: float = 2.2, **options: Any
+) -> tuple[Figure, Any]:
+    """Like `pyplot.subplots`, at a final size in inches."""
+    figure = PaperFigure(figsize=(width, height), dpi=150, layout="constrained")
+    axes = figure.subplots(rows, columns, **options)
+    for ax in figure.axes:  # ticks are made when drawn, which may be outside the style
+        ax.tick_params(labelsize=7, labelfontfamily=_FONTS, width=0.6, length=2.5, pad=2)
+    return figure, axes
+
+
+def axes_for(ax: Axes | None, width: float = COLUMN, height: float = 2.2) -> tuple[Figure, Axes]:
+    """The figure and axes to draw on: those of `ax`, or new ones of the given size."""
+    if ax is None:
+        return subplots(width=width, height=height)
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure, ax
+
+
+def plain(text: object, limit: int = 40) -> str:
+    """A user's text, such as a class name, on one line of at most `limit` letters and never read as maths."""
+    line = " ".join(str(text).split())
+    return (line if len(line) <= limit else line[: limit - 1] + "…").replace("$", r"\$")
+
+
+def method_label(method: str) -> str:
+    """A method's name as a figure prints it."""
+    return _METHOD_LOOKS[method][0] if method in _METHOD_LOOKS else plain(method)
+
+
+def method_style(method: str) -> dict[str, Any]:
+    """Keywords for `ax.plot` that give a method the same label, colour, marker and line everywhere."""
+    _, colour, marker, line = _METHOD_LOOKS.get(method, ("", GREY, "h", "-"))
+    zorder = 4 if method.startswith("combemb") else 3
+    return {"label": method_label(method), "color": colour, "marker": marker, "linestyle": line, "zorder": zorder}
+
+
+def class_style(colour: str, novel: bool, size: float = 6) -> dict[str, Any]:
+    """Keywords for `ax.scatter`: small muted circles for a seen class, dark-edged triangles for a novel one."""
+    if novel:
+        return {"color": colour, "marker": "^", "s": 2.2 * size, "edgecolors": BLACK, "linewidths": 0.3, "zorder": 3}
+    return {"color": colour, "marker": "o", "s": size, "alpha": 0.45, "linewidths": 0, "zorder": 2}
+
+
+@paper_style()
+def save_figure(figure: Figure, path: StrPath) -> Figure:
+    """Write `path`.pdf and a `path`.png preview, with the same bytes on a rerun. Returns the figure."""
+    formats = {
+        "pdf": (300, {"CreationDate": None, "Creator": None, "Producer": None}),
+        "png": (200, {"Software": None}),
+    }
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # constrained layout would move a little on every draw
+    for suffix, (dpi, metadata) in formats.items():
+        with atomic_path(f"{path}.{suffix}") as scratch:
+            figure.savefig(scratch, format=suffix, dpi=dpi, metadata=metadata)
+    return figure

@@ -1,0 +1,1 @@
+"""Interactive views for the notebooks. Each wraps an ordinary plot function."""

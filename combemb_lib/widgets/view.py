@@ -1,0 +1,45 @@
+"""What the widgets share: a picture that follows its controls, and errors that are seen."""
+
+import html
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets
+from matplotlib.figure import Figure
+
+from combemb_lib.plots.style import png_bytes
+
+
+class Explorer(ipywidgets.VBox):
+    """Controls above a picture and a line of text, which `draw(**values of the controls)` returns.
+
+    `name` becomes a CSS class. `extras` are shown beside the controls, but not passed to `draw`.
+    """
+
+    def __init__(
+        self, name: str, draw: Callable[..., tuple[Figure, str]], *extras: ipywidgets.Widget, **controls: Any
+    ) -> None:
+        self.draw, self.controls = draw, controls
+        self.picture = ipywidgets.Image(layout={"max_width": "100%", "align_self": "flex-start"})
+        self.caption = ipywidgets.HTML()
+        row = ipywidgets.HBox([*controls.values(), *extras], layout={"flex_flow": "row wrap"})
+        super().__init__([row, self.caption, self.picture])
+        self.add_class(name)
+        for control in controls.values():
+            control.style.description_width = "initial"
+            control.observe(self.refresh, "value")
+        self.refresh()
+
+    def refresh(self, _change: object = None) -> None:
+        """Draw again. An error is shown as well as raised, since Jupyter sends a callback's errors to its log."""
+        try:
+            figure, text = self.draw(**{name: control.value for name, control in self.controls.items()})
+            self.picture.value = png_bytes(figure)
+        except Exception as error:
+            self.say(f"{type(error).__name__}: {error}")
+            raise
+        self.say(text)
+
+    def say(self, text: str) -> None:
+        """Show `text` as it is. MathJax leaves a code element alone, dollar signs included."""
+        self.caption.value = f'<code style="font: inherit; white-space: pre-wrap">{html.escape(text)}</code>'
