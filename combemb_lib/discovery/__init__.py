@@ -1,0 +1,26 @@
+"""Novel category discovery on arrays: clustering with some labels, the number of classes, and scores."""
+
+from combemb_lib.discovery.clusters import Clusters, discover
+from combemb_lib.discovery.count import estimate_class_count
+from combemb_lib.discovery.kmeans import semi_supervised_kmeans
+from combemb_lib.discovery.metrics import (
+    Accuracy,
+    cluster_accuracy,
+    discovery_scores,
+    match_clusters,
+    orca_accuracy,
+    separately_matched_accuracy,
+)
+
+__all__ = [
+    "Accuracy",
+    "Clusters",
+    "cluster_accuracy",
+    "discover",
+    "discovery_scores",
+    "estimate_class_count",
+    "match_clusters",
+    "orca_accuracy",
+    "semi_supervised_kmeans",
+    "separately_matched_accuracy",
+]
