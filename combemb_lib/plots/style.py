@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 
 from combemb_lib.storage import StrPath, atomic_path
 
@@ -19,6 +20,8 @@ VERMILION, BLUE, GREEN, ORANGE, SKY, PURPLE, YELLOW = (
 )  # fmt: skip
 BLACK, GREY, PALE = "#000000", "#777777", "#DDDDDD"
 PALETTE = (VERMILION, BLUE, GREEN, ORANGE, SKY, PURPLE, YELLOW)
+SEEN_COLOURS = (BLUE, GREEN, PURPLE, SKY, GREY, "#332288", "#999933")
+NOVEL_COLOURS = (VERMILION, YELLOW, ORANGE)
 
 _METHOD_LOOKS = {  # label, colour, marker, line
     "combemb": ("CombEmb", VERMILION, "o", "-"),
@@ -132,11 +135,17 @@ def method_style(method: str) -> dict[str, Any]:
     return {"label": method_label(method), "color": colour, "marker": marker, "linestyle": line, "zorder": zorder}
 
 
-def class_style(colour: str, novel: bool, size: float = 6) -> dict[str, Any]:
+def class_style(colour: Any, novel: bool, size: float = 6) -> dict[str, Any]:
     """Keywords for `ax.scatter`: small muted circles for a seen class, dark-edged triangles for a novel one."""
     if novel:
         return {"color": colour, "marker": "^", "s": 2.2 * size, "edgecolors": BLACK, "linewidths": 0.3, "zorder": 3}
     return {"color": colour, "marker": "o", "s": size, "alpha": 0.45, "linewidths": 0, "zorder": 2}
+
+
+def name_class(ax: Axes, place: Any, name: str, novel: bool) -> None:
+    """Write a class's name on top of its points, in bold if it is novel."""
+    text = ax.text(place[0], place[1], plain(name, 18), ha="center", va="center", size=7, zorder=5, in_layout=False)
+    text.set(path_effects=[withStroke(linewidth=1.8, foreground="white")], weight="bold" if novel else "normal")
 
 
 @paper_style()
