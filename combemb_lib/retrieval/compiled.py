@@ -1,0 +1,32 @@
+"""Run a plain Python loop at native speed, and on every core, once a job is large enough to repay it."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+SMALL_JOB = 100_000  # inner steps that Python finishes sooner than Numba loads
+_compiled: dict[Callable, Callable] = {}
+T = TypeVar("T")
+
+
+def compiled(loop: Callable, steps: int) -> Callable:
+    """`loop` compiled by Numba (cached on disk), or as it is for a small job that would have to load Numba first."""
+    if loop not in _compiled and steps > SMALL_JOB:
+        import numba
+
+        _compiled[loop] = numba.njit(cache=True, nogil=True, error_model="numpy")(loop)
+    return _compiled.get(loop, loop)
+
+
+def map_on_threads(function: Callable[[Any], T], jobs: Sequence) -> list[T]:
+    """`map` on `$NUMBA_NUM_THREADS` threads; by default one a core, up to eight."""
+    threads = min(len(jobs), _thread_count())
+    if threads <= 1:
+        return [function(job) for job in jobs]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, jobs))
+
+
+def _thread_count() -> int:
+    return int(os.environ.get("NUMBA_NUM_THREADS") or min(os.cpu_count() or 1, 8))
