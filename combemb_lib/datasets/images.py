@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -110,10 +109,10 @@ class ImageFiles:
 
         def attempt(key: str) -> bytes | UnreadableImageError:
             try:
-                content = Path(path_of[key]).read_bytes()
-                if xxh3_128_hexdigest(content) != key:
-                    raise OSError("it changed while it was being read")
-                return decode(io.BytesIO(content), self.image_shape).tobytes()
+                pixels = decode(path_of[key], self.image_shape).tobytes()
+                if _hash_file(path_of[key]).hex() == key:
+                    return pixels
+                return UnreadableImageError(path_of[key], "it changed while it was being read")
             except Exception as error:  # Pillow's decoders raise many kinds on damaged files
                 return UnreadableImageError(path_of[key], why_unreadable(error))
 

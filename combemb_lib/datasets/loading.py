@@ -1,19 +1,81 @@
 """`load_dataset`: one door for every kind of source."""
 
+import os
+from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from combemb_lib.datasets.arrays import from_arrays, read_npz
+from combemb_lib.datasets.arrays import from_arrays, from_torchvision, read_npz
+from combemb_lib.datasets.benchmarks import BENCHMARKS, benchmark_in
 from combemb_lib.datasets.dataset import Dataset
+from combemb_lib.datasets.files import warn_of_skipped
+from combemb_lib.datasets.folders import read_folder
+from combemb_lib.datasets.sheets import read_sheet
+
+NAMES = tuple(name + suffix for name in ("digits", *BENCHMARKS) for suffix in ("", "-features"))
 
 
-def load_dataset(source: Any = "digits") -> Dataset:
-    """Load digits or an .npz file."""
-    if source == "digits":
+def load_dataset(source: Any = "digits", labels: Any = None, *, device: str = "auto") -> Dataset:
+    """Load a data set. Files that cannot be used are all named in a warning, and in `.skipped`.
+
+    source: one of
+        - a name: "digits", "cifar10", "cifar100", "cub", "cub100", "tiny-imagenet" or "nus-wide". With "-features"
+          appended, its images become frozen DINOv2 features, computed on `device` and cached;
+        - a folder of images, a benchmark's official folder, a CSV with `path` and `label` columns, or an .npz;
+        - an array of features or images, with `labels`; or the two as a pair;
+        - a torchvision data set.
+    """
+    if isinstance(source, tuple) and len(source) == 2 and labels is None:
+        source, labels = source
+    if isinstance(source, list) or hasattr(source, "shape"):
+        return from_arrays(source, labels)
+    if labels is not None:
+        raise TypeError(f"`labels` goes with an array of inputs; a {type(source).__name__} source brings its own.")
+    if isinstance(source, Dataset):
+        return source
+    if isinstance(source, str) and source in NAMES:
+        data = _load_named(source, device)
+    elif isinstance(source, str | os.PathLike):
+        data = _load_path(source)
+    elif hasattr(source, "__getitem__") and hasattr(source, "__len__") and not isinstance(source, dict | bytes | tuple):
+        data = from_torchvision(source)
+    else:
+        raise TypeError(f"Cannot load a {type(source).__name__}: give a name, a path, arrays or a torchvision set.")
+    warn_of_skipped(data.skipped)
+    return data
+
+
+def _load_named(name: str, device: str) -> Dataset:
+    if name.endswith("-features"):
+        from combemb_lib.backbones import DINOV2
+        from combemb_lib.features import frozen_features
+
+        images = _load_named(name.removesuffix("-features"), device)
+        return replace(images, inputs=frozen_features(images.inputs, DINOV2, device), name=name)
+    if name == "digits":
         from sklearn.datasets import load_digits
 
         digits = load_digits()
-        return from_arrays(np.round(digits.images * 255 / 16), digits.target, name="digits")
-    return read_npz(Path(source).expanduser())
+        return from_arrays(np.round(digits.images * 255 / 16), digits.target, name=name)
+    return BENCHMARKS[name].read()
+
+
+def _load_path(source: str | os.PathLike[str]) -> Dataset:
+    path = Path(source).expanduser()
+    if not source or not path.exists():
+        similar = get_close_matches(str(source).lower(), NAMES, n=1)
+        hint = f"Did you mean {similar[0]!r}?" if similar else f"The names are {', '.join(NAMES[::2])}."
+        raise FileNotFoundError(
+            f"{str(source)!r} is not a data set's name, nor a file or folder in {Path.cwd()}. {hint}"
+        )
+    if path.is_dir():
+        benchmark = benchmark_in(path)
+        return benchmark.read(path.resolve()) if benchmark else read_folder(path.resolve())
+    if path.suffix.lower() == ".npz":
+        return read_npz(path)
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        return read_sheet(path)
+    raise ValueError(f'Cannot load {path}. Give a folder, an .npz or a .csv (in a spreadsheet, save as "CSV UTF-8").')
