@@ -1,0 +1,95 @@
+"""The small measured results that ship with the kit, as text: one JSON line a run, and JSON files of arrays."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+from pandas.api.types import is_scalar
+
+from combemb_lib.locations import RESULTS, data_dir
+from combemb_lib.storage import FORMAT_VERSION, DamagedFileError, StrPath, atomic_path
+from combemb_lib.suggestions import did_you_mean
+
+IDENTITY = ("task", "dataset", "protocol", "count_given", "profile", "preset", "label", "bits", "split", "seed")
+DECIMALS = 4
+
+
+def publish(runs: pd.DataFrame, name: str, folder: StrPath = RESULTS) -> None:
+    """Merge a sweep's finished runs into `name`.jsonl. A run replaces an earlier one with the same `IDENTITY`."""
+    path = Path(folder) / f"{name}.jsonl"
+    if "error" in runs:
+        runs = runs[runs["error"].isna()]
+    rows = [_plain(row) for row in runs.drop(columns=["error", "loaded"], errors="ignore").to_dict("records")]
+    with FileLock(data_dir() / "runs" / "publish.lock"):
+        earlier = _read(path) if path.exists() else []
+        merged = {json.dumps([row.get(column) for column in IDENTITY]): row for row in earlier + rows}
+        _write(path, list(merged.values()))
+
+
+def load_results(name: str, folder: StrPath = RESULTS) -> pd.DataFrame:
+    """Published runs, with the columns that `sweep` gives."""
+    return as_frame(_read(Path(folder) / f"{name}.jsonl"))
+
+
+def publish_arrays(name: str, arrays: dict[str, Any], folder: StrPath = RESULTS) -> None:
+    """Write a dict of arrays, lists, numbers and further dicts to `name`.json."""
+    _write(Path(folder) / f"{name}.json", [_plain(arrays)])
+
+
+def load_arrays(name: str, folder: StrPath = RESULTS) -> dict[str, Any]:
+    """What `publish_arrays` wrote. Lists of numbers come back as arrays."""
+    return _with_arrays(_read(Path(folder) / f"{name}.json")[0])
+
+
+def as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """A row a run. `bits` is a whole number, missing for a method without codes."""
+    frame = pd.DataFrame([_with_arrays(row) for row in rows])
+    return frame.astype({"bits": "Int64"}) if "bits" in frame else frame
+
+
+def _plain(value: Any) -> Any:
+    """JSON data with rounded numbers. Missing entries of a dict are left out."""
+    match value:
+        case np.ndarray() | np.generic():
+            return _plain(value.tolist())
+        case dict():
+            return {key: _plain(item) for key, item in value.items() if not (is_scalar(item) and pd.isna(item))}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case float():
+            return int(value) if value.is_integer() else round(value, DECIMALS)
+    return value
+
+
+def _with_arrays(value: Any) -> Any:
+    match value:
+        case dict():
+            return {key: _with_arrays(item) for key, item in value.items()}
+        case [int() | float() | list(), *_]:
+            return np.array(value)
+    return value
+
+
+def _write(path: Path, rows: list[dict[str, Any]]) -> None:
+    lines = [json.dumps({"format_version": FORMAT_VERSION} | row, separators=(",", ":")) + "\n" for row in rows]
+    with atomic_path(path) as scratch:
+        scratch.write_bytes("".join(lines).encode())
+
+
+def _read(path: Path) -> list[dict[str, Any]]:
+    if not path.is_file():
+        known = [other.stem for other in sorted(path.parent.glob(f"*{path.suffix}"))]
+        raise FileNotFoundError(
+            f"There are no published results called {path.stem!r}. {did_you_mean(path.stem, known)}"
+        )
+    try:
+        rows = [json.loads(line) for line in path.read_bytes().splitlines()]
+        newest = max((row.pop("format_version") for row in rows), default=0)
+    except (KeyError, ValueError) as error:
+        raise DamagedFileError(f"{path} is damaged. Restore it from git or reinstall the package.") from error
+    if newest > FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {newest}, newer than this release's {FORMAT_VERSION}. Upgrade.")
+    return rows

@@ -1,0 +1,93 @@
+"""Score one fitted model on one split. Each function returns (scores, curves), two dicts."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from combemb_lib import discovery
+from combemb_lib.datasets import Split
+from combemb_lib.methods.base import Method
+from combemb_lib.retrieval import RetrievalScores, evaluate_codes, evaluate_scores
+
+Scored = tuple[dict[str, float], dict[str, np.ndarray]]
+
+SCORING_VERSION = 1  # part of a cached result's key: raise it when any score changes
+RECALL = np.linspace(0, 1, 51)  # every run's PR curve is read at these points, so that runs can be averaged
+SEEN_QUERIES = 1000
+SCORES_AT_ONCE = 2**25
+LARGEST_CONFUSION = 20  # classes
+
+
+def retrieval_scores(model: Method, X: Any, labels: np.ndarray, split: Split) -> Scored:
+    """Search the unlabelled rows: by code if `model` has codes, else by the cosine of its embedding.
+
+    `map` and the curves are for the split's queries, which are of novel classes. For `seen_map`, up to 1,000
+    unlabelled rows of seen classes (a fifth at most) leave the database and search the rest of it.
+    """
+    has_codes = hasattr(model, "score_tables")
+    database = model.encode(X[split.unlabelled]) if has_codes else normalize(model.transform(X[split.unlabelled]))
+
+    def evaluate(queries: np.ndarray, kept: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
+        asked, stored = labels[queries], labels[split.unlabelled[kept]]
+        if labels.ndim == 2:  # only a shared concept among `classes` makes an image relevant
+            asked = asked * np.isin(np.arange(labels.shape[1]), classes)
+        if has_codes:
+            return _summary([evaluate_codes(model.score_tables(X[queries]), database[kept], asked, stored)])
+        return _summary(_by_cosine(normalize(model.transform(X[queries])), database[kept], asked, stored))
+
+    positions = np.arange(len(split.unlabelled))
+    curves = evaluate(split.query, positions, split.novel)
+    scores = {"map": curves.pop("map"), "precision_at_100": curves["precision_at_k"][-1]}
+
+    truth = labels[split.unlabelled]
+    is_seen = np.isin(truth, split.seen) if truth.ndim == 1 else truth.any(1) & ~truth[:, split.novel].any(1)
+    asking = np.random.default_rng(0).permutation(positions[is_seen])[: min(SEEN_QUERIES, is_seen.sum() // 5)]
+    kept = np.delete(positions, asking)
+    if _can_find(truth[asking], truth[kept]).any():
+        scores["seen_map"] = evaluate(split.unlabelled[asking], kept, split.seen)["map"]
+    if has_codes:
+        scores["distinct_codes"] = len(np.unique(database, axis=0))
+    return scores, curves
+
+
+def grouping_scores(model: Method, X: Any, labels: np.ndarray, split: Split, n_classes: int | None = None) -> Scored:
+    """Cluster the training rows and score the unlabelled ones. The class count is estimated unless it is given.
+
+    With at most 20 classes the curves hold `confusion`, the count of images by true class and cluster.
+    """
+    if labels.ndim != 1:
+        raise ValueError("Category discovery needs one label per image, and this data set is multi-label.")
+    groups = model.discover(X[split.train], split.training_labels(labels), n_classes=n_classes)
+    found, truth = groups[len(split.labelled) :], labels[split.unlabelled]
+    found, truth = found[truth >= 0], truth[truth >= 0]
+    scores = discovery.discovery_scores(truth, found, split.seen, getattr(model, "anonymous", False))
+    scores["n_classes"] = n_classes or len(np.unique(groups))
+    if labels.max() >= LARGEST_CONFUSION:
+        return scores, {}
+    confusion = np.zeros((labels.max() + 1, groups.max() + 1), np.int64)
+    np.add.at(confusion, (truth, found), 1)
+    return scores, {"confusion": confusion}
+
+
+def _can_find(asked: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    """(Q,) whether each query has a relevant item."""
+    return np.isin(asked, stored) if asked.ndim == 1 else asked[:, stored.any(0)].any(1)
+
+
+def _by_cosine(
+    queries: np.ndarray, database: np.ndarray, asked: np.ndarray, stored: np.ndarray
+) -> list[RetrievalScores]:
+    """A block of queries at a time, to bound memory."""
+    rows, size = np.flatnonzero(_can_find(asked, stored)), SCORES_AT_ONCE // len(database) + 1
+    blocks = np.split(rows, range(size, len(rows), size))
+    return [evaluate_scores(queries[block] @ database.T, asked[block], stored) for block in blocks]
+
+
+def _summary(blocks: list[RetrievalScores]) -> dict[str, Any]:
+    def mean(name: str) -> Any:
+        return np.average([getattr(block, name) for block in blocks], 0, [block.n_queries for block in blocks])
+
+    recall, first = np.unique(mean("recall").round(9), return_index=True)  # the best precision at each recall
+    precision = np.interp(RECALL, recall, mean("precision")[first])
+    return {"map": mean("map"), "recall": RECALL, "precision": precision, "precision_at_k": mean("precision_at_k")}

@@ -1,0 +1,77 @@
+"""The supplement's retrieval studies as lists of runs, and `measure`, which makes the published results."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from combemb_lib.checks import check_choice
+from combemb_lib.experiments.config import Config, grid
+from combemb_lib.experiments.presets import PRESETS, paper_preset
+from combemb_lib.experiments.results import publish, publish_arrays
+from combemb_lib.experiments.runs import run
+from combemb_lib.experiments.snapshots import codeword_snapshot, tsne_snapshot
+from combemb_lib.experiments.sweeps import sweep
+
+Rows = dict[str, dict[str, Any]]  # a row's label -> how its Config differs from CombEmb's
+
+CONTROL_ROWS: Rows = {
+    "Chance": {"method": "chance"},
+    "Uncompressed": {"method": "features"},
+    "PQ": {"method": "pq"},
+    "OPQ": {"method": "opq"},
+    "ITQ": {"method": "itq"},
+    "Cluster id": {"method": "cluster-id"},
+}
+METHOD_ROWS: Rows = {
+    "GPQ": {"method": "gpq"},
+    "k-means labels": {"method": "kmeans-labels"},
+    "CombEmb": {},
+    "CombEmbPlus": {"method": "combemb+"},
+}
+TABLE_1_ROWS: Rows = {
+    "CombEmb": {},
+    "O→P": {"settings": {"positives_from": "original"}},
+    "C→C": {"settings": {"anchors_from": "combinatorial"}},
+    "O→C": {"settings": {"positives_from": "original", "anchors_from": "combinatorial"}},
+}
+TABLE_2_ROWS: Rows = {"GPQ": {"method": "gpq"}, "Random": {"settings": {"meta_classes": "random"}}, "Clustering": {}}
+LOSS_ROWS: Rows = {
+    "All three losses": {},
+    "No similarity loss": {"settings": {"similarity_weight": 0.0}},
+    "No consistency loss": {"settings": {"consistency_weight": 0.0}},
+    "No meta-class loss": {"settings": {"meta_weight": 0.0}},
+    "Meta-class loss alone": {"settings": {"similarity_weight": 0.0, "consistency_weight": 0.0}},
+}
+STUDIES = {"retrieval": CONTROL_ROWS | METHOD_ROWS, "ablations": TABLE_1_ROWS | TABLE_2_ROWS | LOSS_ROWS}
+CURVES = ["recall", "precision", "precision_at_k"]
+
+
+def study(config: Config, rows: Rows, **choices: Iterable[Any]) -> list[Config]:
+    """A `grid` of `choices` for each of `rows`, such as `study(config, TABLE_1_ROWS, bits=[12, 24], split=[0, 1])`."""
+    lists = {name: list(values) for name, values in choices.items()}
+    return [each for label, row in rows.items() for each in grid(config.replace(label=label, **row), **lists)]
+
+
+def measure(name: str, config: Config, bits: Sequence[int] = (), labels: Sequence[str] = ()) -> None:
+    """Run a study on the three reported splits and publish it, a row of the table at a time.
+
+    name: "retrieval", "ablations", or "snapshots" (Figures 1 and 4, of `config`'s split).
+    bits: by default the paper's lengths for the data set. labels: the rows to run, by default all.
+    """
+    check_choice("study", name, [*STUDIES, "snapshots"])
+    dataset = config.describe()["dataset"]
+    if name == "snapshots":
+        titles = {"GPQ": "gpq", "k-means": "kmeans-labels", "CombEmb": "combemb"}
+        results = {title: run(config.replace(method=method)) for title, method in titles.items()}
+        publish_arrays(f"codewords-{dataset}", codeword_snapshot(results["CombEmb"]))
+        if len(results["CombEmb"].data.class_names) <= 20:  # a map of more classes cannot be read
+            publish_arrays(f"tsne-{dataset}", tsne_snapshot(results, n_points=3000))
+        return
+    for label in labels:
+        check_choice("row", label, STUDIES[name])
+    bits, failures = bits or PRESETS[paper_preset(dataset)].bit_lengths, 0
+    for label in labels or STUDIES[name]:
+        runs = sweep(study(config, {label: STUDIES[name][label]}, bits=bits, split=[0, 1, 2]))
+        publish(runs if name == "retrieval" else runs.drop(columns=CURVES, errors="ignore"), name)
+        failures += runs["error"].count()
+    if failures:
+        raise RuntimeError(f"{failures} runs failed; the others are published.")
