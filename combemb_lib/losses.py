@@ -1,0 +1,70 @@
+"""CombEmb's embedding and losses, as functions of tensors. The equations are reconstructed: see docs/method.md.
+
+Shapes: B batch, U its unlabelled rows, M meta-class sets, K meta-classes a set, D the width of a piece.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """Scale to unit length along the last axis."""
+    return vectors * (vectors.square().sum(-1, keepdim=True) + 1e-12).rsqrt()
+
+
+def prototype_scores(pieces: Tensor, prototypes: Tensor) -> Tensor:
+    """s_mk = <z_m, t_mk> for all heads in one contraction: (B, M, D) and (M, K, D) give (B, M, K)."""
+    return torch.bmm(prototypes, pieces.permute(1, 2, 0)).permute(2, 0, 1)
+
+
+def combinatorial_embedding(scores: Tensor, prototypes: Tensor, sharpness: float) -> Tensor:
+    """pi(z), (B, M * D): each set's prototypes, averaged under softmax(lambda * s), side by side."""
+    weights = (sharpness * scores.permute(1, 2, 0)).softmax(1)  # with B last, a softmax over few K is far faster
+    return torch.bmm(weights.transpose(1, 2), prototypes).transpose(0, 1).flatten(1)
+
+
+def soft_cross_entropy(logits: Tensor, weights: Tensor) -> Tensor:
+    """Mean cross-entropy of (B, C) logits against each row of `weights` scaled to sum to 1. No rows give 0."""
+    per_row = -(logits.log_softmax(1) * weights).sum(1) / weights.sum(1).clamp(min=1e-12)
+    return per_row.sum() / max(len(per_row), 1)
+
+
+def meta_targets(labels: Tensor, sets: Tensor, n_meta_classes: int) -> Tensor:
+    """(B, M, K) target distributions from (M, S) sets. Multi-label rows, (B, S), spread evenly over their labels."""
+    table = (sets.T[..., None] == torch.arange(n_meta_classes, device=sets.device)).float()
+    if labels.ndim == 1:
+        return table[labels]
+    return torch.einsum("bs,smk->bmk", labels / labels.sum(1, keepdim=True), table)
+
+
+def meta_loss(scores: Tensor, targets: Tensor, temperature: float) -> Tensor:
+    """Eq. 4: cross-entropy of softmax(s / tau) against (B, M, K) targets, averaged over rows and sets."""
+    log_probabilities = (scores.permute(1, 2, 0) / temperature).log_softmax(1)
+    return -(log_probabilities * targets.permute(1, 2, 0)).sum() / max(scores.shape[0] * scores.shape[1], 1)
+
+
+def pseudo_positives(embedding: Tensor, n_labelled: int, threshold: float) -> Tensor:
+    """Eq. 5: (U, B) bool, where cos >= gamma. The batch lists labelled rows first; a row is its own positive."""
+    vectors = unit(embedding.detach())
+    positives = vectors[n_labelled:] @ vectors.T >= threshold
+    positives.diagonal(n_labelled).fill_(True)
+    return positives
+
+
+def similarity_loss(anchors: Tensor, embedding: Tensor, positives: Tensor, scale: float) -> Tensor:
+    """Eq. 6: the mean over positives j of -log softmax_j(kappa cos(anchor, pi_j)); anchors are (U, M * D)."""
+    return soft_cross_entropy((scale * unit(anchors)) @ unit(embedding).T, positives.float())
+
+
+def consistency_loss(prediction: Tensor, other_view: Tensor) -> Tensor:
+    """Eq. 7: -cos(h(pi(z)), pi(z')), with no gradient through the other view."""
+    return -(unit(prediction) * unit(other_view.detach())).sum(1).mean()
+
+
+def distinct_codes(scores: Tensor) -> Tensor:
+    """How many different codes a batch uses, counted in fixed shapes through a hash of each code."""
+    digits = scores.detach().permute(1, 2, 0).max(1).indices
+    multipliers = torch.arange(3, len(digits) + 3, device=digits.device) ** 23 % 1_000_000_000_039
+    hashes = (digits * multipliers[:, None]).sum(0).sort().values
+    return F.pad(hashes.diff() != 0, (1, 0), value=True).sum().float()
