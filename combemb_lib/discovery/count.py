@@ -1,20 +1,31 @@
-"""How many classes are there?"""
+"""How many classes are there?
+
+GCD's estimator reruns plain k-means for many counts and keeps the best accuracy on the labelled rows, a score that
+barely depends on the novel classes. Here one pruning search passes through every count. The labels rule out clusters
+that are pieces of seen classes, and the silhouette picks among the stages that remain.
+"""
 
 import numpy as np
 
-from combemb_lib.discovery.kmeans import Problem, search_rows, squared_distances
+from combemb_lib.discovery.kmeans import search
+from combemb_lib.discovery.space import Space, checked_rows
 
 
 def estimate_class_count(embedding: np.ndarray, y: np.ndarray, seed: int = 0) -> int:
-    """The number of classes, seen and novel, among the rows of `embedding` (N, D). y: (N,) 0..S-1 or -1."""
-    sample = search_rows(y, 0, seed)
-    search = Problem(np.asarray(embedding[sample], np.float32), y[sample], seed)
-    if len(search.unlabelled) < 2:
-        return search.n_seen
+    """The number of classes, seen and novel, among the rows of `embedding` (N, D). y: (N,) 0..S-1 or -1.
 
-    def silhouette(centres: np.ndarray) -> float:
-        nearest = np.sqrt(np.partition(squared_distances(search.unlabelled, centres), 1)[:, :2])
-        return float(np.mean(1 - nearest[:, 0] / (nearest[:, 1] + 1e-9)))
-
-    start = search.start(min(search.n_seen + 20, len(search.unlabelled) // 8))
-    return len(max(search.prune(start, max(search.n_seen, 2)), key=silhouette))
+    A novel class needs three rows or more. Two novel classes that overlap tend to count as one.
+    """
+    rows, y = checked_rows(embedding, y)
+    space, n_seen, n_unlabelled = Space.fit(rows, y), int(y.max()) + 1, int((y < 0).sum())
+    fewest, guess = max(n_seen, 1), n_seen + 15
+    while n_unlabelled >= 4:
+        stages = search(space.for_classes(guess).project(rows), y, 2 * guess + 10, fewest, seed)
+        credible = [stage for stage in stages if (~stage.is_new).sum() <= len(stage.is_new) // 10]
+        # One cluster has no silhouette; it is the answer only when nothing else is credible.
+        best = max(credible, key=lambda stage: stage.silhouette if len(stage.centres) > 1 else -1, default=None)
+        count = max(fewest, n_seen + int(best.is_new.sum())) if best else fewest
+        if count <= 1.25 * guess:
+            return count
+        guess = count  # many more classes than expected: look again, with more centres and dimensions
+    return fewest
