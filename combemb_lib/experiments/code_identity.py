@@ -99,9 +99,10 @@ class _Walk:
                 return self.describe(value.__wrapped__)
             case FunctionType():
                 return value.__module__, value.__qualname__
-            case _ if getattr(value, "__dict__", None):
-                return self.describe([type(value), vars(value)])
-        return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+            case _ if hasattr(value, "__array__"):
+                return np.asarray(value)
+        state = getattr(value, "__dict__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+        return self.describe([type(value), state])
 
     def _describe_function(self, function: FunctionType) -> Any:
         mentions = dict.fromkeys(_mentions(function.__code__))

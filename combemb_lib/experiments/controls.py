@@ -8,6 +8,9 @@ from combemb_lib.methods.base import Method
 class Chance(Method):
     """Every image ties with every other, so the scores are those of a random order."""
 
+    needs_labels = False
+    takes_multi_label = True
+
     def _fit(self, inputs: np.ndarray, labels: np.ndarray) -> None:
         pass
 

@@ -1,6 +1,7 @@
 """The small measured results that ship with the kit, as text: one JSON line a run, and JSON files of arrays."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,13 @@ def publish(runs: pd.DataFrame, name: str, folder: StrPath = RESULTS) -> None:
         _write(path, list(merged.values()))
 
 
-def load_results(name: str, folder: StrPath = RESULTS) -> pd.DataFrame:
-    """Published runs, with the columns that `sweep` gives."""
-    return as_frame(_read(Path(folder) / f"{name}.jsonl"))
+def load_results(name: str, folder: StrPath = RESULTS, datasets: Sequence[str] = ()) -> pd.DataFrame:
+    """Published runs, with the columns that `sweep` gives: all of them, or those of `datasets` in that order."""
+    rows = _read(Path(folder) / f"{name}.jsonl")
+    known = dict.fromkeys(row.get("dataset", "") for row in rows)
+    for dataset in set(datasets) - set(known):
+        raise ValueError(f"No {name} results are published for {dataset!r}. {did_you_mean(dataset, known)}")
+    return as_frame([row for dataset in datasets for row in rows if row["dataset"] == dataset] if datasets else rows)
 
 
 def publish_arrays(name: str, arrays: dict[str, Any], folder: StrPath = RESULTS) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import pandas as pd
+
 from combemb_lib.checks import check_choice
 from combemb_lib.experiments.config import Config, grid
 from combemb_lib.experiments.presets import PRESETS, paper_preset
@@ -49,6 +51,11 @@ def study(config: Config, rows: Rows, **choices: Iterable[Any]) -> list[Config]:
     """A `grid` of `choices` for each of `rows`, such as `study(config, TABLE_1_ROWS, bits=[12, 24], split=[0, 1])`."""
     lists = {name: list(values) for name, values in choices.items()}
     return [each for label, row in rows.items() for each in grid(config.replace(label=label, **row), **lists)]
+
+
+def select(runs: pd.DataFrame, labels: Iterable[str]) -> pd.DataFrame:
+    """The runs that have one of `labels`, in that order."""
+    return pd.concat([runs[runs["label"] == label] for label in labels])
 
 
 def measure(name: str, config: Config, bits: Sequence[int] = (), labels: Sequence[str] = ()) -> None:
