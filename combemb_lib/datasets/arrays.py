@@ -1,5 +1,6 @@
 """Data that is already arrays: (X, y) pairs, .npz files and torchvision data sets."""
 
+import os
 import zipfile
 import zlib
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from combemb_lib.datasets.dataset import Dataset, number_classes
+from combemb_lib.datasets.files import check_file_count, usable_images
 from combemb_lib.datasets.images import PHOTO_SHAPE, progress, to_pixels
 
 MAX_CLASS_ID = 1_000_000
@@ -44,8 +46,15 @@ def read_npz(path: Path) -> Dataset:
 
 
 def from_torchvision(dataset: Any) -> Dataset:
-    """A data set of (image, label) items. Images of mixed sizes are squashed to 224 pixels."""
+    """A data set of (image, label) items, read into memory. An `ImageFolder` without transforms stays on disk."""
+    from torchvision.datasets import ImageFolder
+
     name, inputs, labels = type(dataset).__name__, [], []
+    if type(dataset) is ImageFolder and not (dataset.transform or dataset.target_transform):
+        paths, ids = zip(*dataset.samples, strict=True)
+        images, rows, skipped = usable_images([os.path.abspath(path) for path in paths], name)
+        return Dataset(images, np.array(ids, np.int64)[rows], dataset.classes, name, skipped=skipped)
+    check_file_count(len(dataset), name)
     for row in progress(range(len(dataset)), f"Reading {name}"):
         image, label = dataset[row]
         if isinstance(image, Image.Image):
@@ -55,7 +64,8 @@ def from_torchvision(dataset: Any) -> Dataset:
         labels.append(np.asarray(label))
     if len({image.shape for image in inputs}) > 1:
         inputs = [to_pixels(Image.fromarray(image.squeeze()), PHOTO_SHAPE) for image in inputs]
-    return from_arrays(inputs, np.array(labels), getattr(dataset, "classes", None), name)
+    class_names = getattr(getattr(dataset, "dataset", dataset), "classes", None)  # a Subset wraps its data set
+    return from_arrays(inputs, np.array(labels), class_names, name)
 
 
 def _tidy_inputs(inputs: np.ndarray, name: str) -> np.ndarray:
@@ -89,8 +99,9 @@ def _tidy_labels(labels: Any, class_names: Any, name: str) -> tuple[np.ndarray, 
     if labels.ndim == 1 and labels.dtype.kind in "OUS":
         import pandas as pd
 
-        names = pd.Series(given, dtype=object).fillna("")
-        return number_classes("" if each in (-1, "-1") else each for each in names.to_numpy().astype(str).tolist())
+        labels = np.array([-1 if pd.isna(each) else each for each in given])
+        if labels.dtype.kind in "US":
+            return number_classes("" if each == "-1" else each for each in labels.astype(str).tolist())
     if labels.ndim not in (1, 2) or labels.dtype.kind not in "fiub" or (labels % 1 != 0).any():
         expected = "(N,) whole numbers with -1 for unlabelled, (N,) names, or (N, C) 0/1 flags"
         raise ValueError(f"The labels of {name} must be {expected}, not {labels.dtype} of shape {labels.shape}.")

@@ -35,7 +35,10 @@ def read_cifar(root: Path, name: str) -> Dataset:
 
 
 def read_cub(root: Path, name: str = "cub") -> Dataset:
-    """CUB-200-2011. "cub100" keeps the 100 species of the reported results, numbered alphabetically."""
+    """CUB-200-2011. "cub100" keeps the 100 species of the reported results, numbered alphabetically.
+
+    Rows go by class, test images first. The splits depend on that order.
+    """
     files, classes, is_train, folders = (
         dict(_fields(root / f"{table}.txt", " "))
         for table in ("images", "image_class_labels", "train_test_split", "classes")
@@ -47,7 +50,7 @@ def read_cub(root: Path, name: str = "cub") -> Dataset:
         if absent := sorted(set(class_names) - set(species.values())):
             raise ValueError(f"{len(absent)} of the 100 species are absent, among them {absent[0]}")
     label_of = {image: class_names.index(kind) for image in files if (kind := species[classes[image]]) in class_names}
-    ids = sorted(label_of, key=lambda image: (label_of[image], int(image)))
+    ids = sorted(label_of, key=lambda image: (label_of[image], is_train[image], int(image)))
     images = _all_images([root / "images" / files[image] for image in ids], root, side=224)
     labels = np.array([label_of[image] for image in ids], np.int64)
     return Dataset(images, labels, class_names, name, np.array([is_train[image] == "1" for image in ids]))

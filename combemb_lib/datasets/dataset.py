@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +17,7 @@ class Dataset:
     labels: (N,) int64 positions in `class_names`, -1 if unlabelled; or (N, classes) 0/1 flags, all 0 if unlabelled.
     is_train: (N,) bool, the source's own training part, if it marks one.
     skipped: the files that could not be used, each with the reason.
+    root: the folder that was read, if the source was a folder of images.
     """
 
     inputs: np.ndarray | ImageFiles
@@ -24,6 +26,7 @@ class Dataset:
     name: str
     is_train: np.ndarray | None = None
     skipped: dict[str, str] = field(default_factory=dict)
+    root: Path | None = None
 
     @property
     def paths(self) -> np.ndarray | None:

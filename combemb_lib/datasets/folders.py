@@ -29,7 +29,7 @@ def read_folder(root: Path) -> Dataset:
     meanings = _interpret({folder: Path(folder).relative_to(root).parts for folder in set(folder_of)})
     labels, class_names = number_classes(meanings[folder][0] for folder in folder_of)
     is_train = np.array([meanings[folder][1] for folder in folder_of])
-    return Dataset(images, labels, class_names, root.name, None if is_train.all() else is_train, skipped)
+    return Dataset(images, labels, class_names, root.name, None if is_train.all() else is_train, skipped, root)
 
 
 def _list_files(root: Path) -> list[str]:

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from combemb_lib.datasets.dataset import Dataset
 from combemb_lib.datasets.files import warn_of_skipped
 from combemb_lib.datasets.folders import read_folder
 from combemb_lib.datasets.sheets import read_sheet
+from combemb_lib.suggestions import did_you_mean
 
 NAMES = tuple(name + suffix for name in ("digits", *BENCHMARKS) for suffix in ("", "-features"))
 
@@ -66,11 +66,8 @@ def _load_named(name: str, device: str) -> Dataset:
 def _load_path(source: str | os.PathLike[str]) -> Dataset:
     path = Path(source).expanduser()
     if not source or not path.exists():
-        similar = get_close_matches(str(source).lower(), NAMES, n=1)
-        hint = f"Did you mean {similar[0]!r}?" if similar else f"The names are {', '.join(NAMES[::2])}."
-        raise FileNotFoundError(
-            f"{str(source)!r} is not a data set's name, nor a file or folder in {Path.cwd()}. {hint}"
-        )
+        missing = f"{str(source)!r} is neither a file or folder, as seen from {Path.cwd()}, nor a data set's name."
+        raise FileNotFoundError(f"{missing} {did_you_mean(source, NAMES)}")
     if path.is_dir():
         benchmark = benchmark_in(path)
         return benchmark.read(path.resolve()) if benchmark else read_folder(path.resolve())

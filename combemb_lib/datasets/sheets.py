@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from combemb_lib.datasets.dataset import Dataset, number_classes
-from combemb_lib.datasets.files import check_file_count, usable_images
+from combemb_lib.datasets.files import UNWRITABLE, check_file_count, usable_images
 from combemb_lib.storage import StrPath, atomic_path
 
 MAX_SHEET_BYTES = 500 * 2**20
@@ -82,8 +82,9 @@ def _rows(path: Path) -> Iterator[tuple[int, str, str]]:
             if any(cell.strip() for cell in row[len(header) :]):
                 raise ValueError(f"{where} has more cells than the header: {row}. Put quotes round a name with commas.")
             file, label = (row[column] if column < len(row) else "" for column in columns)
-            if "\n" in file.strip() or "\n" in label.strip():
-                raise ValueError(f"{where} ends a cell of several lines: {(file + label)[:60]!r}. Close its quotes.")
+            for cell in filter(UNWRITABLE.search, (file.strip(), label.strip())):
+                problem = f"{cell[:60]!r} holds a line break or a control character"
+                raise ValueError(f"{where}: {problem}. Remove it, or close a quote that was left open.")
             if (file.strip().lower(), label.strip().lower()) != ("path", "label"):  # joined files repeat their header
                 yield reader.line_num, file, label
     except UnicodeDecodeError as error:

@@ -102,18 +102,22 @@ def hide_seen_classes(y: ArrayLike, seed: int = 0, share: float = 0.25) -> Split
     """
     y = _as_labels(y)
     rows, classes = np.flatnonzero(y >= 0 if y.ndim == 1 else y.any(axis=1)), _classes(y)
-    sizes = np.bincount(y[rows]) if y.ndim == 1 else y.sum(axis=0)
-    candidates = np.flatnonzero(sizes >= 2)  # a hidden class needs a query and something for it to find
-    if len(classes) < 3 or len(candidates) == 0:
+    if not can_hide_classes(y):
         raise ValueError(
-            f"Hiding classes needs three labelled classes, one of them with two images or more; there are "
-            f"{len(classes)} classes, of at most {sizes.max(initial=0)} images. Label more."
+            "Hiding classes needs three labelled classes, one of them with two images or more; these have "
+            f"{_sizes(y)[classes].tolist()} images. Label more."
         )
     if not 0 < share < 1:
         raise ValueError(f"share must lie between 0 and 1, not {share}.")
+    candidates = np.flatnonzero(_sizes(y) >= 2)
     count = min(max(1, round(share * len(classes))), len(classes) - 2)
     inner = open_set_split(y[rows], np.random.default_rng(seed).permutation(candidates)[:count], seed)
     return Split(rows[inner.labelled], rows[inner.unlabelled], rows[inner.query], inner.seen, inner.novel)
+
+
+def can_hide_classes(y: np.ndarray) -> bool:
+    """Two classes must stay seen, and a hidden one needs a query and an image for it to find."""
+    return len(_classes(y)) >= 3 and bool(_sizes(y).max() >= 2)
 
 
 def discovery_split(data: Dataset, protocol: str, seed: int = 0) -> Split:
@@ -153,5 +157,9 @@ def _as_labels(labels: ArrayLike) -> np.ndarray:
     return labels.astype(np.int64, copy=False)
 
 
+def _sizes(labels: np.ndarray) -> np.ndarray:
+    return np.bincount(labels[labels >= 0]) if labels.ndim == 1 else labels.sum(axis=0)
+
+
 def _classes(labels: np.ndarray) -> np.ndarray:
-    return np.unique(labels[labels >= 0]) if labels.ndim == 1 else np.flatnonzero(labels.any(axis=0))
+    return np.unique(labels[labels >= 0]) if labels.ndim == 1 else np.flatnonzero(_sizes(labels))
