@@ -34,7 +34,7 @@ def frozen_features(X: Inputs, backbone: str | nn.Module, device: str | torch.de
     features = cache.get(keys)
     if rows := list({key: row for row, key in enumerate(keys) if key not in features}.values()):
         network = (_network(backbone, shape) if network is None else network).to(device)
-        unsaved, saved_at = {}, time.monotonic()
+        unsaved, saved_at = dict[str, bytes](), time.monotonic()
         with progress(None, "Embedding", total=len(rows)) as bar, torch.inference_mode():
             try:
                 for batch_keys, batch in _batches(X, rows, keys, size=16 if device.type == "cpu" else 128):

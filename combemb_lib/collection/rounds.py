@@ -65,7 +65,8 @@ class Round:
     def sheet_rows(self) -> np.ndarray:
         """(N,) each image's row number in the spreadsheet: new classes, other suggestions, then labelled images."""
         rank = {name: position for position, name in enumerate(self.new_classes + self.data.class_names)}
-        order = np.lexsort((-self.confidence, [rank[name] for name in self.suggestions], self.data.labels >= 0))
+        ranks = np.array([rank[name] for name in self.suggestions])
+        order = np.lexsort((-self.confidence, ranks, self.data.labels >= 0))
         return np.argsort(order) + 2
 
     def save_review(self, names: Mapping[int, str], rejected: Collection[str] = ()) -> Path:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from combemb_lib.datasets.dataset import Dataset, number_classes
 from combemb_lib.datasets.files import check_file_count, usable_images
-from combemb_lib.datasets.images import PHOTO_SHAPE, progress, to_pixels
+from combemb_lib.datasets.images import PHOTO_SHAPE, ImageFiles, progress, to_pixels
 
 MAX_CLASS_ID = 1_000_000
 
@@ -20,7 +20,8 @@ def from_arrays(
     inputs: Any, labels: Any = None, class_names: Any = None, name: str = "arrays", is_train: Any = None
 ) -> Dataset:
     """Check and tidy arrays. Labels are class ids (-1: unlabelled), names (empty or None: unlabelled) or 0/1 flags."""
-    inputs = _tidy_inputs(np.asarray(inputs), name)
+    if not isinstance(inputs, ImageFiles):
+        inputs = _tidy_inputs(np.asarray(inputs), name)
     labels, class_names = _tidy_labels(np.full(len(inputs), -1) if labels is None else labels, class_names, name)
     is_train = None if is_train is None else np.asarray(is_train, bool).reshape(-1)
     for what, column in (("labels", labels), ("is_train", is_train)):

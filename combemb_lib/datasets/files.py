@@ -37,7 +37,7 @@ def usable_images(
     if len(rows) == 0:
         examples = describe_skipped(dict(list(skipped.items())[:5]))
         raise ValueError(f"{source} has no readable images among its {len(paths):,} files.\n{examples}".strip())
-    return ImageFiles([paths[row] for row in rows], (side, side, 3)), rows, skipped
+    return ImageFiles([paths[row] for row in rows.tolist()], (side, side, 3)), rows, skipped
 
 
 def check_file_count(count: int, source: str) -> None:

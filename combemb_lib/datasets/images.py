@@ -93,7 +93,7 @@ class ImageFiles:
 
     def unreadable(self) -> dict[str, str]:
         """Decode every file that is not cached yet, and return {path: reason} for those that fail."""
-        keys, reasons = self.keys, {}
+        keys, reasons = self.keys, dict[str, str]()
         path_of, missing = dict(zip(keys, self.paths, strict=True)), self._decoded.missing(keys)
         for some in batched(progress([key for key in path_of if key in missing], "Reading images"), 64):
             decoded = self._decode({key: path_of[key] for key in some})
@@ -135,7 +135,8 @@ def decode(file: StrPath | io.BytesIO, image_shape: tuple[int, ...] = PHOTO_SHAP
     """The (H, W, C) uint8 pixels of a file in any format that Pillow reads; the first frame, if it has several."""
     with Image.open(file) as image:
         image.draft(None, (2 * max(image_shape),) * 2)  # JPEG can skip detail that resizing would discard
-        return to_pixels(ImageOps.exif_transpose(image), image_shape)
+        ImageOps.exif_transpose(image, in_place=True)
+        return to_pixels(image, image_shape)
 
 
 def to_pixels(image: Image.Image, image_shape: tuple[int, ...]) -> np.ndarray:

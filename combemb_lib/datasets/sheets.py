@@ -19,7 +19,7 @@ MAX_ROWS_ABOVE_HEADER = 50
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 # Text that a spreadsheet would run as a formula, or rewrite as a number, a date or a truth value.
 NOT_KEPT_AS_TEXT = re.compile(
-    rf"[=+\-@].*|true|false|[$(.]?\d[\d .,:/%e)+-]*|\d+[ /-]?(am|pm|({MONTHS})[a-z]*)[\d ,/-]*"
+    rf"[=+\-@＝＋－＠].*|true|false|[$(.]?\d[\d .,:/%e)+-]*|\d+[ /-]?(am|pm|({MONTHS})[a-z]*)[\d ,/-]*"
     rf"|({MONTHS})[a-z]*[ /-]?\d[\d ,/-]*",
     re.IGNORECASE | re.DOTALL,
 )

@@ -68,7 +68,7 @@ def open_set_split(labels: ArrayLike, novel: Iterable[int] | None = None, seed: 
     if labels.ndim == 1:
         strata, is_novel = labels, np.isin(labels, novel_ids)
     else:
-        is_novel = labels[:, novel_ids].any(axis=1)
+        is_novel = labels[:, novel_ids].sum(axis=1) > 0
         rarest = np.where(labels > 0, labels.sum(axis=0), np.inf).argmin(axis=1)
         strata = np.where(labels.any(axis=1), 2 * rarest + is_novel, -1)
 

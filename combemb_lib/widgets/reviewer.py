@@ -10,7 +10,7 @@ from combemb_lib.collection import Round
 from combemb_lib.plots.proposals import plot_group
 from combemb_lib.widgets.view import Explorer
 
-SHOWN = 30
+SHOWN = 20
 
 
 class ClusterReviewer(Explorer):

@@ -31,11 +31,12 @@ def test_every_mode_gives_the_picture_that_one_sees(tmp_path, name, image, expec
     assert np.abs(decode(tmp_path / name, SHAPE).astype(int) - expected).mean() < 4
 
 
-def test_a_photograph_taken_sideways_is_turned_upright(tmp_path):
+@pytest.mark.parametrize("name", ["turned.jpg", "turned.tif", "turned.png"])
+def test_a_photograph_taken_sideways_is_turned_upright(tmp_path, name):
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.fromarray(np.rot90(COLOUR)).save(tmp_path / "turned.jpg", exif=exif, quality=95)
-    assert np.abs(decode(tmp_path / "turned.jpg", SHAPE).astype(int) - COLOUR).mean() < 4
+    Image.fromarray(np.rot90(COLOUR)).save(tmp_path / name, exif=exif, quality=95)
+    assert np.abs(decode(tmp_path / name, SHAPE).astype(int) - COLOUR).mean() < 4
 
 
 def test_files_index_like_an_array_and_are_decoded_once(tmp_path, write_images, monkeypatch):

@@ -83,6 +83,7 @@ def test_a_torchvision_folder_stays_on_disk(tmp_path, write_images):
     data = load_dataset(ImageFolder(tmp_path))
     assert (data.class_names, data.labels.tolist(), data.inputs.shape) == (["cat", "dog"], [0, 1, 1], (3, 20, 20, 3))
     assert data.paths[2].endswith("c.png")
+    assert load_dataset(data.inputs, ["x", "y", ""]).inputs is data.inputs
 
 
 def test_an_unknown_source_gets_a_suggestion():
