@@ -9,10 +9,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .. import storage
-from ..storage import Storable, StrPath
-from .codes import DistinctCodes, pack_codes, unpack_codes
-from .search import top_k
+from combemb_lib import storage
+from combemb_lib.retrieval.codes import DistinctCodes, pack_codes, unpack_codes
+from combemb_lib.retrieval.search import top_k
+from combemb_lib.storage import Storable, StrPath
+
+_PATH = str | os.PathLike
 
 
 class Encoder(Protocol):
@@ -58,11 +60,11 @@ class Index(Storable):
         """(Q, k) scores and row positions, best first and earlier rows first among ties. k is capped at `len(self)`."""
         if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
             raise ValueError(f"k is the number of results a query, a whole number from 1 up; got {k!r}.")
-        return top_k(self._distinct, self.encoder.score_tables(_opened(X)), min(int(k), len(self)))
+        return top_k(self._distinct, self.encoder.score_tables(X), min(int(k), len(self)))
 
     def scores(self, X: Any) -> np.ndarray:
         """(Q, N) float32 scores of every row, higher being closer."""
-        tables = self._distinct.checked_tables(self.encoder.score_tables(_opened(X)))
+        tables = self._distinct.checked_tables(self.encoder.score_tables(X))
         return self._distinct.scores(tables).take(self._distinct.code_of_row, axis=1)
 
     def add(self, X: Any, paths: Iterable[StrPath] | None = None) -> None:
@@ -79,7 +81,7 @@ class Index(Storable):
         vars(self).pop("_distinct", None)
 
     def save(self, path: StrPath) -> None:
-        """Write the codes, the paths and the encoder to one file, for `load_index`."""
+        """Write the codes, the paths and the encoder to one file, for `combemb_lib.load_index`."""
         storage.save(path, "index", self)
 
     def to_faiss(self) -> Any:
@@ -111,31 +113,21 @@ class Index(Storable):
         return DistinctCodes(self.digits, self.encoder.n_levels_)
 
     def _encode(self, X: Any, paths: Iterable[StrPath] | None) -> tuple[np.ndarray, np.ndarray | None]:
-        X = _opened(X)
         digits = self.encoder.encode(X)
-        paths = getattr(X, "paths", None) if paths is None else paths
+        paths = _paths_of(X) if paths is None else paths
         if paths is None:
             return digits, None
-        names = np.array([str(path) for path in ([paths] if _is_path(paths) else paths)], dtype=object)
+        names = np.array([str(path) for path in ([paths] if isinstance(paths, _PATH) else paths)], dtype=object)
         if len(names) != len(digits):
             raise ValueError(f"Got {len(names)} paths for {len(digits)} rows. Give one path a row.")
         return digits, names
 
 
-def load_index(path: StrPath) -> Index:
-    """Read an index that `Index.save` wrote, with its encoder."""
-    return storage.load(path, "index")
-
-
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
-def _opened(X: Any) -> Any:
-    """Turn a path, or a sequence of paths, into images. Anything else is the encoder's to judge."""
-    first = next(iter(X), None) if isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1 else X
-    if not _is_path(first):
-        return X
-    from ..datasets.images import as_image_files
-
-    return as_image_files(X)
+def _paths_of(X: Any) -> Iterable[StrPath] | None:
+    """The absolute paths of `X`, if it is image files rather than arrays."""
+    if hasattr(X, "paths"):
+        return X.paths
+    rows = [X] if isinstance(X, _PATH) else X
+    if not isinstance(next(iter(rows), None), _PATH) or getattr(X, "ndim", 1) != 1:
+        return None
+    return [os.path.abspath(os.path.expanduser(path)) for path in rows]

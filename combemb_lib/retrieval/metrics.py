@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..storage import Storable
-from .codes import DistinctCodes
-from .compiled import compiled, map_on_threads
+from combemb_lib.retrieval.codes import DistinctCodes
+from combemb_lib.retrieval.compiled import compiled, map_on_threads
+from combemb_lib.storage import Storable
 
 TOP_RANKS = 100
 CURVE_POINTS = 200

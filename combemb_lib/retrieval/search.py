@@ -4,8 +4,8 @@ import heapq
 
 import numpy as np
 
-from .codes import DistinctCodes
-from .compiled import compiled, map_on_threads
+from combemb_lib.retrieval.codes import DistinctCodes
+from combemb_lib.retrieval.compiled import compiled, map_on_threads
 
 QUERIES_PER_JOB = 32
 

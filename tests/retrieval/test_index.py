@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from combemb_lib.retrieval import Index, load_index, pack_codes, unpack_codes
+from combemb_lib import load_index
+from combemb_lib.retrieval import Index, pack_codes, unpack_codes
 from combemb_lib.storage import DamagedFileError
 from tests.reference.retrieval import GivenCodes, table_scores
 
