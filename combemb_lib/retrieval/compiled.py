@@ -1,18 +1,21 @@
 """Run a plain Python loop at native speed, and on every core, once a job is large enough to repay it."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-SMALL_JOB = 100_000  # inner steps that Python finishes sooner than Numba loads
+SMALL_JOB = 200_000  # inner steps that Python finishes sooner than Numba loads
 _compiled: dict[Callable, Callable] = {}
+_steps_so_far: Counter[Callable] = Counter()
 T = TypeVar("T")
 
 
 def compiled(loop: Callable, steps: int) -> Callable:
-    """`loop` compiled by Numba (cached on disk), or as it is for a small job that would have to load Numba first."""
-    if loop not in _compiled and steps > SMALL_JOB:
+    """`loop` compiled by Numba (cached on disk), or as it is while all its jobs together are still small."""
+    _steps_so_far[loop] += steps
+    if loop not in _compiled and _steps_so_far[loop] > SMALL_JOB:
         import numba
 
         _compiled[loop] = numba.njit(cache=True, nogil=True, error_model="numpy")(loop)
