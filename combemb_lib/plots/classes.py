@@ -1,6 +1,6 @@
 """Pictures with a row or a column for each class: the split, codewords, and their similarity (Figure 1)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -39,12 +39,11 @@ def plot_split(labels: np.ndarray, split: Any, class_names: Sequence[str], ax: A
 
 
 @paper_style()
-def plot_predictions(
-    labels: np.ndarray, predicted: np.ndarray, split: Any, class_names: Sequence[str], ax: Axes | None = None
-) -> Figure:
-    """For each true class, the percentage of its images that a classifier gives to each seen class."""
-    order, seen = np.r_[split.seen, split.novel].astype(int), np.asarray(split.seen)
-    counts = (labels[:, None] == order).T.astype(float) @ (predicted[:, None] == seen)
+def plot_predictions(snapshot: Mapping[str, Any], ax: Axes | None = None) -> Figure:
+    """A `prediction_snapshot`: for each true class, the percentage of its images given to each seen class."""
+    seen, class_names = snapshot["seen"], snapshot["class_names"]
+    order = np.r_[seen, snapshot["novel"]].astype(int)
+    counts = snapshot["counts"][order]
     figure, ax = axes_for(ax, *((COLUMN, 2.9) if len(order) <= _FEW else (PAGE, PAGE)))
     _heat_map(ax, 100 * counts / counts.sum(axis=1, keepdims=True).clip(1), 100, "% of the class's images")
     _name_classes(ax.yaxis, class_names, order, len(seen))

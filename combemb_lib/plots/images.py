@@ -13,9 +13,10 @@ from matplotlib.patches import Rectangle
 from matplotlib.path import Path
 from PIL import Image
 
-from combemb_lib.plots.style import BLUE, PAGE, VERMILION, axes_for, paper_style, plain
+from combemb_lib.plots.style import BLUE, PAGE, PALE, VERMILION, axes_for, paper_style, plain
 
 _GAP = 1 / 8  # between tiles, as a share of a tile's side
+_LINE = 0.12  # inches, for a line of small text
 _TICK = Path([(-1, 0), (-0.3, -0.75), (1, 0.85)])
 
 
@@ -62,21 +63,58 @@ def plot_retrieval(
     ids: (Q, k) as `Index.search` returns them. relevant: (Q, k) bool, drawn as ticks and crosses.
     titles: one for each query. captions: (Q, k), such as the results' class names.
     """
+    return _draw_results(queries, database, ids, relevant, titles, captions, width, ax)[0]
+
+
+@paper_style()
+def plot_digit_agreement(
+    query: np.ndarray,
+    results: Any,
+    agreement: np.ndarray,
+    meanings: Sequence[str],
+    relevant: np.ndarray | None = None,
+    captions: Sequence[str] | None = None,
+) -> Figure:
+    """One query and its k results, above a row for each digit with a dot where a result shares the query's.
+
+    agreement: (k, M) bool. meanings: a text for each digit. relevant: (k,) bool.
+    """
+    ids = np.arange(len(results))[None]
+    verdicts, names = None if relevant is None else relevant[None], None if captions is None else [captions]
+    figure, ax, heights = _draw_results(query[None], results, ids, verdicts, None, names, PAGE, None, meanings)
+    places = (np.arange(len(results) + 1) * (1 + _GAP) + 0.5)[:, None] + np.zeros(len(meanings))
+    shared, heights = np.vstack([np.ones(len(meanings), bool), agreement]), np.broadcast_to(heights, places.shape)
+    ax.hlines(heights[0], 0.1, places.max() + 0.4, color=PALE, linewidth=0.5, zorder=1)
+    ax.plot(places[shared], heights[shared], "o", color=BLUE, markersize=4)
+    ax.plot(places[~shared], heights[~shared], "x", color=VERMILION, markersize=3.5)
+    return figure
+
+
+def _draw_results(
+    queries: Any,
+    database: Any,
+    ids: np.ndarray,
+    relevant: np.ndarray | None,
+    titles: Sequence[str] | None,
+    captions: Sequence[Sequence[str]] | np.ndarray | None,
+    width: float,
+    ax: Axes | None,
+    footer: Sequence[str] = (),
+) -> tuple[Figure, Axes, np.ndarray]:
+    """Also returns the height of each line of the footer."""
     items = [[queries[row], *(database[int(i)] for i in found)] for row, found in enumerate(ids)]
     captions = None if captions is None else [["", *row] for row in captions]
-    figure, ax, row_height = _draw_sheet(items, titles, captions, width, ax, headings=("query", "results, best first"))
+    figure, ax, tops = _draw_sheet(items, titles, captions, width, ax, ("query", "results, best first"), footer)
     ax.axvline(1 + _GAP / 2, color="black", linewidth=0.6)
-    if relevant is not None:
-        for verdict, colour, marker in ((True, BLUE, _TICK), (False, VERMILION, "x")):
-            row, rank = np.nonzero(np.asarray(relevant) == verdict)
-            left, top = (rank + 1) * (1 + _GAP), row * row_height
-            frames = [Rectangle(corner, 1, 1) for corner in zip(left, top, strict=True)]
-            ax.add_collection(PatchCollection(frames, facecolor="none", edgecolor=colour, linewidth=1.1), autolim=False)
-            fill = "white" if verdict else colour  # a cross is also the dark badge, for print in greyscale
-            ax.plot(left + 0.88, top + 0.88, "o", markersize=7, mfc=fill, mec=colour, mew=0.6)
-            ink = colour if verdict else "white"
-            ax.plot(left + 0.88, top + 0.88, ls="", marker=marker, markersize=3.6, mfc="none", mec=ink, mew=1)
-    return figure
+    for verdict, colour, marker in () if relevant is None else ((True, BLUE, _TICK), (False, VERMILION, "x")):
+        row, rank = np.nonzero(np.asarray(relevant) == verdict)
+        left, top = (rank + 1) * (1 + _GAP), tops[row]
+        frames = [Rectangle(corner, 1, 1) for corner in zip(left, top, strict=True)]
+        ax.add_collection(PatchCollection(frames, facecolor="none", edgecolor=colour, linewidth=1.1), autolim=False)
+        fill, ink = ("white", colour) if verdict else (colour, "white")  # light and dark badges differ in greyscale
+        ax.plot(left + 0.88, top + 0.88, "o", markersize=7, mfc=fill, mec=colour, mew=0.6)
+        ax.plot(left + 0.88, top + 0.88, ls="", marker=marker, markersize=3.6, mfc="none", mec=ink, mew=1)
+    return figure, ax, tops[len(items) :]
 
 
 def _draw_sheet(
@@ -86,37 +124,45 @@ def _draw_sheet(
     width: float,
     ax: Axes | None,
     headings: Sequence[str] = (),
-) -> tuple[Figure, Axes, float]:
-    """Paste all tiles into one picture, which draws far faster than an axes each. A tile is one unit wide."""
+    footer: Sequence[str] = (),
+) -> tuple[Figure, Axes, np.ndarray]:
+    """Paste all tiles into one picture, which draws far faster than an axes each.
+
+    A tile is one unit wide. Also returns the top of each row, then the middle of each line of `footer`.
+    """
     if not any(items):
         raise ValueError("There is nothing to draw: give at least one image.")
     columns = max(map(len, items))
     titles = [] if titles is None else [plain(title, 28) for title in titles]
-    margin = 0.06 + 0.056 * max(map(len, titles), default=0)  # inches, for the titles
+    footer = [plain(line) for line in footer]
+    margin = 0.08 + 0.05 * max(map(len, titles + footer), default=0)  # inches
     inches = min((width - margin) / (columns * (1 + _GAP)), 0.8)  # a tile's side
     side = 8 * math.ceil(inches * 150 / 8)
     step_x = round(side * (1 + _GAP))
-    step_y = step_x + (0 if captions is None else round(0.12 / inches * side))
+    step_y = step_x + (0 if captions is None else round(_LINE / inches * side))
     sheet = np.full((len(items) * step_y, columns * step_x, 3), 255, np.uint8)
     for row, tiles in enumerate(items):
         for column, item in enumerate(tiles):
             sheet[row * step_y :, column * step_x :][:side, :side] = thumbnail(np.asarray(item), side)
 
     row_height, header = step_y / side, 0.17 / inches if headings else _GAP
+    tops = np.arange(len(items)) * row_height
+    lines = len(items) * row_height + (np.arange(len(footer)) + 0.5) * _LINE / inches
+    bottom = len(items) * row_height + len(footer) * _LINE / inches
     own_figure = ax is None
-    figure, ax = axes_for(ax, width, (len(items) * row_height + header) * inches)
+    figure, ax = axes_for(ax, width, (bottom + header) * inches)
     if own_figure:  # the sizes are known, and working out a layout would take longer than drawing
         figure.set_layout_engine("none")
         ax.set_position((0, 0, 1, 1))
     ax.imshow(sheet, extent=(0, sheet.shape[1] / side, sheet.shape[0] / side, 0), interpolation="none")
-    ax.set(xlim=(-margin / inches, (width - margin) / inches), ylim=(len(items) * row_height, -header))
+    ax.set(xlim=(-margin / inches, (width - margin) / inches), ylim=(bottom, -header))
     ax.set_axis_off()
     for column, heading in enumerate(headings):
         ax.text(column * (1 + _GAP), -0.05 / inches, heading, style="italic")
-    for row, title in enumerate(titles):
-        ax.text(-_GAP, row * row_height + 0.5, title, ha="right", va="center", fontsize=7)
+    for y, title in (*zip(tops + 0.5, titles, strict=False), *zip(lines, footer, strict=True)):
+        ax.text(-0.05 / inches, y, title, ha="right", va="center", fontsize=7)
     for row, names in enumerate([] if captions is None else captions):
         for column, name in enumerate(names):
             x, y = column * (1 + _GAP) + 0.5, row * row_height + 1 + 0.03 / inches
             ax.text(x, y, plain(name, max(4, int(inches * 27))), ha="center", va="top", fontsize=6)
-    return figure, ax, row_height
+    return figure, ax, np.r_[tops, lines]

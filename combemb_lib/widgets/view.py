@@ -14,10 +14,11 @@ class Explorer(ipywidgets.VBox):
     """Controls above a picture and a line of text, which `draw(**values of the controls)` returns.
 
     `name` becomes a CSS class. `extras` are shown beside the controls, but not passed to `draw`.
+    `figure` is the figure on show, which stays when `draw` returns None in its place.
     """
 
     def __init__(
-        self, name: str, draw: Callable[..., tuple[Figure, str]], *extras: ipywidgets.Widget, **controls: Any
+        self, name: str, draw: Callable[..., tuple[Figure | None, str]], *extras: ipywidgets.Widget, **controls: Any
     ) -> None:
         self.draw, self.controls = draw, controls
         self.picture = ipywidgets.Image(layout={"max_width": "100%", "align_self": "flex-start"})
@@ -34,12 +35,17 @@ class Explorer(ipywidgets.VBox):
         """Draw again. An error is shown as well as raised, since Jupyter sends a callback's errors to its log."""
         try:
             figure, text = self.draw(**{name: control.value for name, control in self.controls.items()})
-            self.picture.value = png_bytes(figure)
+            if figure is not None:
+                self.figure, self.picture.value = figure, png_bytes(figure)
         except Exception as error:
             self.say(f"{type(error).__name__}: {error}")
             raise
         self.say(text)
 
     def say(self, text: str) -> None:
-        """Show `text` as it is. MathJax leaves a code element alone, dollar signs included."""
-        self.caption.value = f'<code style="font: inherit; white-space: pre-wrap">{html.escape(text)}</code>'
+        self.caption.value = as_text(text)
+
+
+def as_text(text: str) -> str:
+    """HTML that shows `text` as it is. MathJax leaves a code element alone, dollar signs included."""
+    return f'<code style="font: inherit; white-space: pre-wrap">{html.escape(text)}</code>'
