@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 from sklearn.utils import check_array
 
@@ -61,6 +62,17 @@ def discover(
     groups, centres = semi_supervised_kmeans(rows, y, count, seed)
     confidence = _confidence(squared_distances(rows, centres), y)
     return Clusters(groups, confidence, centres, int(y.max()) + 1, n_classes is not None, space)
+
+
+def name_clusters(rows: np.ndarray, centres: np.ndarray, y: np.ndarray, count_was_given: bool) -> Clusters:
+    """`Clusters` around `centres` that were found without labels. The labelled rows say which are the seen classes."""
+    n_seen, labelled = int(y.max()) + 1, y >= 0
+    votes = np.zeros((n_seen, len(centres)))
+    np.add.at(votes, (y[labelled], nearest_centre(rows[labelled], centres)), 1)
+    seen = linear_sum_assignment(votes, maximize=True)[1]
+    centres = np.concatenate([centres[seen], np.delete(centres, seen, axis=0)])
+    groups = np.where(labelled, y, nearest_centre(rows, centres))
+    return Clusters(groups, _confidence(squared_distances(rows, centres), y), centres, n_seen, count_was_given)
 
 
 def _confidence(distances: np.ndarray, y: np.ndarray) -> np.ndarray:

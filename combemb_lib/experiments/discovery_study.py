@@ -1,0 +1,46 @@
+"""The comparison of discovery methods: its rows, and how the baselines' defaults were chosen."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from combemb_lib.experiments.config import Config
+from combemb_lib.experiments.discovery_recipes import CANDIDATES
+from combemb_lib.experiments.tuning import choose_settings
+from combemb_lib.methods import METHODS
+
+TUNING_ROWS, TUNING_STEPS = 8000, 300
+
+_WHITENED = {"method": "ss-kmeans", "settings": {"whiten": True}}
+DISCOVERY_ROWS: dict[str, dict[str, Any]] = {  # a row's label -> how its Config differs from CombEmb's
+    label: {"task": "discovery", **row}
+    for label, row in {
+        "k-means": {"method": "kmeans"},
+        "Semi-supervised k-means": {"method": "ss-kmeans"},
+        "Whitened k-means": _WHITENED,
+        "Whitened k-means, count estimated": _WHITENED | {"count_given": False},
+        **{METHODS[name].__name__: {"method": name} for name in CANDIDATES},
+        "CombEmb": {"method": "combemb"},
+        "CombEmb, count estimated": {"method": "combemb", "count_given": False},
+        "CombEmbPlus": {"method": "combemb+"},
+        "CombEmbPlus, count estimated": {"method": "combemb+", "count_given": False},
+    }.items()
+}
+
+
+def tune_baseline(method: str, datasets: Sequence[Any]) -> pd.DataFrame:
+    """The accuracy of each of a method's `CANDIDATES` (rows, best first) on each data set and on average.
+
+    It reads only labelled rows of the first reported split, and hides a quarter of their classes.
+    """
+    scores = {}
+    for dataset in datasets:
+        data, split = Config(dataset=dataset).load()
+        rows = np.random.default_rng(0).permutation(split.labelled)[:TUNING_ROWS]
+        model = METHODS[method]().set_params(steps=TUNING_STEPS)
+        X, y = data.inputs[rows], data.labels[rows]
+        _, tried = choose_settings(model, X, y, CANDIDATES[method], repeats=1, task="discovery")
+        scores[data.name] = tried.set_index(tried["settings"].map(str))["all"]
+    return pd.DataFrame(scores).assign(mean=lambda frame: frame.mean(axis=1)).sort_values("mean", ascending=False)
