@@ -54,7 +54,7 @@ def augmented(inputs: Any, seed: int) -> np.ndarray:
 
 
 def class_codewords(digits: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """(C, M): for each of `classes`, set by set, the commonest of its rows' (N, M) digits. Labels may be (N, C) flags."""
+    """(C, M): for each of `classes`, set by set, the commonest of its rows' (N, M) digits. Takes multi-label too."""
     members = labels.T[classes] > 0 if labels.ndim == 2 else labels == classes[:, None]
     return np.array([[np.bincount(column, minlength=1).argmax() for column in digits[rows].T] for rows in members])
 

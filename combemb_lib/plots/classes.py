@@ -64,23 +64,29 @@ def plot_codewords(
     _heat_map(ax, digits, max(digits.max(), 1))
     _name_classes(ax.yaxis, class_names, order, len(order) - len(novel))
     ax.xaxis.set_major_locator(MaxNLocator(12, integer=True, steps=[1, 2, 4, 10]))
-    ax.set_xlabel("meta-class set")
+    ax.set(xlabel="meta-class set", ylabel="class")
     return figure
 
 
 @paper_style()
 def plot_codeword_similarity(
-    codewords: np.ndarray, class_names: Sequence[str], novel: Sequence[int] = (), ax: Axes | None = None
+    codewords: np.ndarray,
+    class_names: Sequence[str],
+    novel: Sequence[int] = (),
+    brightest: int | None = None,
+    ax: Axes | None = None,
 ) -> Figure:
     """Figure 1: how many digits the (C, M) codewords of two classes share.
 
     Red boxes mark the two nearest classes in each novel row. A dotted box ties with the second nearest.
+    `brightest` is the top of the colour scale, by default the largest count.
     """
     order = _seen_first(len(codewords), novel)
     similarity, n_seen, few = codeword_similarity(codewords[order]), len(order) - len(novel), len(order) <= _FEW
     figure, ax = axes_for(ax, *((COLUMN, 2.8) if few else (PAGE, 6.3)))
     hidden_diagonal = np.where(np.eye(len(order), dtype=bool), np.nan, similarity)
-    _heat_map(ax, hidden_diagonal, max(np.nanmax(hidden_diagonal), 1), f"shared digits, of {codewords.shape[1]}")
+    top = brightest or max(np.nanmax(hidden_diagonal), 1)
+    _heat_map(ax, hidden_diagonal, top, f"shared digits, of {codewords.shape[1]}")
     thickness = 1.2 if few else 0.6
     box = {"fill": False, "edgecolor": "red", "linewidth": thickness, "zorder": 4, "clip_on": False}
     box["path_effects"] = [withStroke(linewidth=1.9 * thickness, foreground="white")]  # shows in greyscale too
@@ -108,7 +114,8 @@ def _heat_map(ax: Axes, values: np.ndarray, top: float, scale: str = "") -> None
             ink = BLACK if value > top / 2 else "white"
             ax.text(column, row, f"{value:.0f}", color=ink, ha="center", va="center_baseline", size=6)
     if scale:
-        bar = ax.figure.colorbar(image, ax=ax, label=scale, ticks=MaxNLocator(6, integer=True), aspect=30, pad=0.02)
+        ticks, slenderness = MaxNLocator(6, integer=True), 30 if len(values) <= _FEW else 60
+        bar = ax.figure.colorbar(image, ax=ax, label=scale, ticks=ticks, aspect=slenderness, pad=0.02)
         bar.ax.tick_params(labelsize=7, width=0.6, length=2)
 
 

@@ -164,5 +164,5 @@ def _draw_sheet(
     for row, names in enumerate([] if captions is None else captions):
         for column, name in enumerate(names):
             x, y = column * (1 + _GAP) + 0.5, row * row_height + 1 + 0.03 / inches
-            ax.text(x, y, plain(name, max(4, int(inches * 27))), ha="center", va="top", fontsize=6)
+            ax.text(x, y, plain(name, max(4, int(inches * 24))), ha="center", va="top", fontsize=6)
     return figure, ax, np.r_[tops, lines]

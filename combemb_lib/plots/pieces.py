@@ -56,13 +56,13 @@ def plot_meta_loss(degrees: ArrayLike, curves: Mapping[float, ArrayLike]) -> Fig
 
 @paper_style()
 def plot_similarity_loss(softmax: np.ndarray, positives: np.ndarray) -> Figure:
-    """One row of L_sim: its (B,) softmax over the batch, sorted, and the even share that its positives should get."""
+    """One row of L_sim: its (B,) softmax over the batch, from the top, and the share that each positive should get."""
     figure, ax = subplots(height=1.8)
-    order = np.argsort(-softmax)
+    order = np.argsort(-softmax)[: 40 + 2 * positives.sum()]
     for chosen, marker, colour, name in ((False, ".", GREY, "others"), (True, "o", VERMILION, "pseudo-positives")):
         ranks = np.flatnonzero(positives[order] == chosen)
         ax.plot(ranks, softmax[order][ranks], marker, color=colour, markersize=2.5, label=name)
-    ax.axhline(1 / positives.sum(), color=BLACK, linestyle="--", linewidth=0.8, label="$1 / |P_i|$")
-    ax.set(xlabel="images of the batch, nearest first", ylabel="softmax")
+    ax.axhline(1 / positives.sum(), color=BLACK, linestyle="--", linewidth=0.8, label="an even share")
+    ax.set(xlabel="the nearest images of the batch", ylabel="softmax")
     ax.legend(loc="center right")
     return figure

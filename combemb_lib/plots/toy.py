@@ -24,7 +24,7 @@ def toy_classes(n_seen: int = 3, seed: int = 0) -> tuple[np.ndarray, np.ndarray]
 
 def toy_codes(classifiers: Sequence[Any], points: np.ndarray) -> np.ndarray:
     """(N, M) answers of M fitted classifiers. Points with the same row lie in the same region."""
-    return np.stack([classifier.predict(points) for classifier in classifiers], axis=1)
+    return np.stack([classifier.predict(points) for classifier in classifiers], axis=1).astype(int)
 
 
 @paper_style()
@@ -54,7 +54,7 @@ def plot_partition(
             scores = scores - np.stack([np.delete(scores, k, -1).max(-1) for k in range(scores.shape[-1])], -1)
         for margin in np.moveaxis(scores, -1, 0):
             ax.contour(line, line, margin, levels=[0], colors=BLACK, linewidths=0.6)
-    regions = len(np.unique(answers, axis=0))
+    regions = len(set(map(tuple, answers.tolist())))
     ax.set(
         xticks=[], yticks=[], title=f"{len(classifiers)} classifier{'s' * (len(classifiers) > 1)}, {regions} regions"
     )

@@ -39,7 +39,7 @@ def plot_training(histories: History | Mapping[str, History]) -> Figure:
         ax.set(title=_TITLES.get(quantity, plain(quantity.replace("_", " "))), xlabel="step")
         ax.xaxis.set_major_locator(MaxNLocator(3, integer=True))
         if quantity in _FROM_ZERO:
-            ax.set_ylim(bottom=0)
+            ax.set_ylim(0, 1.08 * ax.get_ylim()[1])
     axes[0, 0].set_xlim(left=0)
     if len(runs) > 1:
         figure.legend(lines.values(), lines, loc="outside lower center", ncols=len(runs), borderpad=0)

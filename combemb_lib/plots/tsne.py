@@ -20,7 +20,7 @@ def plot_tsne(snapshot: Mapping[str, Any], title: str, highlight: int | None = N
     """One map of a `tsne_snapshot`. Seen classes are circles and novel ones triangles; `highlight` greys all others."""
     figure, ax = axes_for(ax, COLUMN, COLUMN)
     points, labels = np.asarray(snapshot["coordinates"][title]), np.asarray(snapshot["labels"])
-    size = float(np.clip(6000 / len(labels), 1.5, 12))
+    size = float(np.clip(4000 / len(labels), 1.5, 10))
     n_classes = len(snapshot["seen"]) + len(snapshot["novel"])
     named = []
     for novel, palette in ((False, style.SEEN_COLOURS), (True, style.NOVEL_COLOURS)):
@@ -38,13 +38,13 @@ def plot_tsne(snapshot: Mapping[str, Any], title: str, highlight: int | None = N
 
     span, taken = np.ptp(points, axis=0).max(), np.empty((0, 2))
     for label, novel in reversed(named):  # novel classes have first choice of place
-        place = _densest(points[labels == label])
+        place = _densest(points[labels == label]) + (0, 0.065 * span)  # above it, so as not to hide a small island
         while (np.abs(taken - place) < span * np.array([0.14, 0.045])).all(axis=1).any():
-            place = place - (0, 0.025 * span)
+            place = place + (0, 0.025 * span)
         taken = np.vstack([taken, place])
         style.name_class(ax, place, snapshot["class_names"][label], novel)
     ax.set(title=plain(title), xticks=[], yticks=[], box_aspect=1)
-    ax.margins(0.08)
+    ax.margins(0.12)
     ax.spines[:].set(visible=True, color=PALE)
     return figure
 
@@ -74,5 +74,5 @@ def _colours(palette: Sequence[str], count: int) -> np.ndarray:
 
 def _densest(points: np.ndarray) -> np.ndarray:
     """The point with the closest neighbours. The mean of a class in two pieces would lie in neither."""
-    distances, _ = KDTree(points).query(points, k=[len(points) // 3 + 1])
+    distances, _ = KDTree(points).query(points, k=[len(points) // 2 + 1])
     return points[distances.argmin()]

@@ -1,6 +1,6 @@
 """A progress bar and training curves that move while a model trains."""
 
-import time
+from time import monotonic
 
 import ipywidgets
 from IPython.display import display
@@ -14,7 +14,7 @@ _DRAWING_SHARE = 0.05  # of the time: the rest is left for training
 
 
 class LiveCurves(ipywidgets.VBox):
-    """Pass `callback=LiveCurves()` to `fit` or `run`. It appears once training starts, so a cached run shows nothing."""
+    """Pass `callback=LiveCurves()` to `fit` or `run`. It appears when training starts, so a cached run has none."""
 
     def __init__(self) -> None:
         self.bar, self.status = ipywidgets.IntProgress(), ipywidgets.HTML()
@@ -24,7 +24,7 @@ class LiveCurves(ipywidgets.VBox):
         self._next_drawing: float | None = None
 
     def __call__(self, progress: Progress) -> None:
-        now = time.monotonic()
+        now = monotonic()
         if self._next_drawing is None:
             self._next_drawing = now + 1
             display(self)
@@ -33,4 +33,4 @@ class LiveCurves(ipywidgets.VBox):
         if now >= self._next_drawing or (progress.step == progress.steps and self.picture.value):
             self.picture.value = png_bytes(plot_training(progress.history))
             self.picture.layout.display = None
-            self._next_drawing = now + (time.monotonic() - now) / _DRAWING_SHARE
+            self._next_drawing = now + (monotonic() - now) / _DRAWING_SHARE

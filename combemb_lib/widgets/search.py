@@ -32,10 +32,11 @@ def search_explorer(model: Any, data: Dataset, split: Split, k: int = 10) -> Exp
 
     def draw(label: int, position: int, upload: tuple[Any, ...]) -> tuple[Figure | None, str]:
         if upload:
+            title = upload[0]["name"]
             try:
-                query, title = decode(io.BytesIO(upload[0].content), data.inputs.shape[1:]), upload[0].name
+                query = decode(io.BytesIO(upload[0]["content"]), data.inputs.shape[1:])
             except Exception as error:  # Pillow's decoders raise many kinds on damaged files
-                return None, f"Cannot read {upload[0].name}: {why_unreadable(error)}."
+                return None, f"Cannot read {title}: {why_unreadable(error)}."
         else:
             position %= len(queries[label])
             query, title = data.inputs[int(queries[label][position])], f"{names[label]}, image {position}"

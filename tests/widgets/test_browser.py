@@ -1,0 +1,140 @@
+"""Drive all six widgets as a user would: in JupyterLab, in headless Chromium."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import nbformat
+import pytest
+from PIL import Image
+
+playwright = pytest.importorskip("playwright.sync_api", reason="driving a browser needs playwright")
+expect = playwright.expect
+
+PATIENCE = 120  # seconds, for a busy machine
+HOSTILE = "<b>$x^2$</b>"  # a class name that is both HTML and maths
+CELL = f"""
+from dataclasses import replace
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from combemb_lib import load_dataset, open_set_split
+from combemb_lib.collection import organise, write_demonstration
+from combemb_lib.metaclasses import random_sets
+from combemb_lib.methods.itq import ITQ
+from combemb_lib.plots.toy import toy_classes
+from combemb_lib.widgets.explorers import meta_class_explorer, pair_explorer, partition_explorer, tsne_explorer
+from combemb_lib.widgets.reviewer import ClusterReviewer
+from combemb_lib.widgets.search import search_explorer
+
+points, classes = toy_classes()
+coarse = [LogisticRegression().fit(points[classes < 3], classes[classes < 3] == k) for k in range(3)]
+directions = points / np.linalg.norm(points, axis=1, keepdims=True)
+toy_map = dict(class_names=[*"ABCD", {HOSTILE!r}], seen=[0, 1, 2], novel=[3, 4], labels=classes)
+data = replace(load_dataset("digits"), class_names=[*"0123", {HOSTILE!r}, *"56789"])
+split = open_set_split(data.labels, novel=[1, 4, 5])
+write_demonstration("photos", count=200)
+
+display(
+    partition_explorer(points, classes, 3, coarse),
+    meta_class_explorer(dict(random=random_sets(7, 12, 4)), data, split),
+    pair_explorer(dict(z=directions @ directions.T), classes, classes >= 3, 0.85),
+    search_explorer(ITQ(bits=16).fit(data.inputs[split.train]), data, split),
+    tsne_explorer(toy_map | dict(coordinates=dict(toy=points))),
+    ClusterReviewer(organise("photos", "out", model=ITQ(bits=16, backbone="pixels"), n_classes=10)),
+)
+"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with playwright.sync_playwright() as driver:
+        candidates = "chromium", "chromium-browser", "google-chrome", driver.chromium.executable_path
+        path = next(filter(None, map(shutil.which, candidates)), None)
+        if path is None:
+            pytest.skip("no browser: install Chromium, or run `playwright install chromium`")
+        yield driver.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
+    """The address and the folder of a JupyterLab that has none of the user's settings."""
+    folder = tmp_path_factory.mktemp("lab")
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(CELL)])
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(notebook, folder / "widgets.ipynb")
+    homes = dict.fromkeys(("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"), str(folder / "jupyter"))
+    options = "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--LabApp.extension_manager=readonly"
+    with (folder / "log").open("w") as log:
+        command = [sys.executable, "-m", "jupyterlab", *options]
+        server = subprocess.Popen(command, cwd=folder, env=os.environ | homes, stdout=log, stderr=log)
+    try:
+        deadline = time.monotonic() + PATIENCE
+        while not list(folder.glob("jupyter/jpserver-*-open.html")):  # written just after the JSON
+            assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
+            time.sleep(0.2)
+        details = json.loads(next(folder.glob("jupyter/jpserver-*.json")).read_text())
+        yield f"{details['url']}lab/tree/widgets.ipynb?token={details['token']}", folder
+    finally:
+        server.terminate()
+        server.wait(PATIENCE)
+
+
+def change(widget, action, text):
+    """Do something, and wait for the caption to say `text` and for another picture."""
+    picture = widget.locator("img")
+    before = picture.get_attribute("src")
+    action()
+    expect(widget.locator("code")).to_contain_text(text)
+    expect(picture).not_to_have_attribute("src", before)
+    expect(picture).not_to_have_js_property("naturalWidth", 0)
+
+
+def slide(widget, key):
+    return lambda: widget.locator(".noUi-handle").press(key)
+
+
+def test_every_widget_answers_in_jupyterlab(browser, lab):
+    address, folder = lab
+    page = browser.new_page(viewport={"width": 1400, "height": 3600})
+    page.set_default_timeout(1000 * PATIENCE)
+    expect.set_options(timeout=1000 * PATIENCE)
+    page.goto(address)
+    page.get_by_text("| Idle").wait_for()
+    page.locator(".jp-Notebook .cm-content").first.press("Control+Enter")
+    error = page.locator("[data-mime-type='application/vnd.jupyter.stderr']", has_text="Traceback")
+    page.locator(".cluster-reviewer img").or_(error).first.wait_for()
+    assert not error.all_inner_texts()
+
+    toy = page.locator(".partition-explorer")
+    change(toy, slide(toy, "ArrowRight"), "With M = 2")
+    sets = page.locator(".meta-class-explorer")
+    change(sets, slide(sets, "ArrowRight"), "random, set 1")
+    pairs = page.locator(".pair-explorer")
+    change(pairs, slide(pairs, "ArrowLeft"), "γ = 0.84")
+    tsne = page.locator(".tsne-explorer")
+    change(tsne, lambda: tsne.locator("select").last.select_option(index=1), f"100% {HOSTILE}.")
+
+    search = page.locator(".search-explorer")
+    change(search, lambda: search.locator("select").select_option(index=1), f"Query: {HOSTILE}, image 0")
+    Image.linear_gradient("L").save(folder / "my query.png")
+
+    def upload():
+        with page.expect_file_chooser() as chooser:
+            search.get_by_role("button", name="Upload").click()
+        chooser.value.set_files(folder / "my query.png")
+
+    change(search, upload, "Query: my query.png")
+    change(search, slide(search, "ArrowRight"), f"Query: {HOSTILE}, image 1")
+    change(search, upload, "Query: my query.png")
+
+    reviewer = page.locator(".cluster-reviewer")
+    reviewer.locator("input[type=text]").fill(HOSTILE)
+    change(reviewer, reviewer.get_by_role("button", name="Name").click, f"new 1 is {HOSTILE}")
+    reviewer.get_by_role("button", name="Reject").click()
+    expect(reviewer).to_contain_text("new 2 is rejected")
+    assert any(HOSTILE in sheet.read_text("utf-8-sig") for sheet in (folder / "out").rglob("reviewed*.csv"))
+
+    assert page.locator(".jupyter-widgets b, .jupyter-widgets mjx-container").count() == 0
