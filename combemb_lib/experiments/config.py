@@ -15,7 +15,7 @@ from combemb_lib.checks import check_number, resolve_device
 from combemb_lib.datasets import Dataset, Split, load_dataset, open_set_split
 from combemb_lib.datasets.splits import discovery_split, reported_novel_classes
 from combemb_lib.experiments.controls import CONTROLS
-from combemb_lib.experiments.presets import PRESETS, PROFILES, SMOKE_ROWS, paper_preset, shortened
+from combemb_lib.experiments.presets import PRESETS, PROFILES, SMOKE_ROWS, paper_preset, preset_settings, shortened
 from combemb_lib.methods import METHODS, Method
 from combemb_lib.suggestions import did_you_mean
 
@@ -94,7 +94,7 @@ class Config:
         resolve_device(self.device)
         settings, preset = self.method_class().get_params(deep=False), self.preset_for(data.name)
         if preset:
-            settings |= PRESETS[preset].settings(self.method_class, self.task, data.inputs.ndim == 4)
+            settings |= preset_settings(preset, self.method_class, self.task, data.inputs.ndim == 4)
         if self.profile == "smoke":
             settings = shortened(settings, bool(preset))
         given = {keyword: getattr(self, name) for keyword, name in _SET_BY_CONFIG.items()}

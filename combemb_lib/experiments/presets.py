@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from combemb_lib.experiments.discovery_recipes import published_settings
 from combemb_lib.methods import CombEmb, Method, NeuralMethod
 
 PROFILES = ("smoke", "quick", "paper")
@@ -19,11 +20,12 @@ _PAPER_COMBEMB = {
     "similarity_weight": 0.16,
     "consistency_weight": 12.5,
 }
+_RELEASED_GPQ = {"epochs": None, "steps": 3000, "batch_size": 1000, "learning_rate": 2e-4}
 
 
 @dataclass(frozen=True)
 class Preset:
-    """Every trained method shares the backbone and schedule; the loss settings reach only CombEmb."""
+    """Every trained method shares the backbone. As in the paper, the rivals keep their authors' own schedules."""
 
     backbone: str
     batch_size: int
@@ -33,25 +35,8 @@ class Preset:
     learning_rate: float = 2e-4
     epochs: int = 200
     discovery_backbone: str = "cifar-resnet18"  # starts from SimCLR instead of ImageNet
-    simclr_epochs: int = 200
+    simclr_epochs: int = 500
     departures: dict[str, Any] = field(default_factory=dict)  # from the paper's CombEmb
-
-    def settings(self, method: type[Method], task: str, on_images: bool) -> dict[str, Any]:
-        """The recipe as keywords of `method`. Feature vectors keep their adapter in place of the backbone."""
-        if not issubclass(method, NeuralMethod):
-            return {"backbone": CONTROLS_BACKBONE} if on_images else {}
-        chosen: dict[str, Any] = {"epochs": self.epochs, "batch_size": self.batch_size}
-        if issubclass(method, CombEmb):
-            chosen |= _PAPER_COMBEMB | {"temperature": self.temperature, "pair_threshold": self.pair_threshold}
-            chosen |= self.departures
-        if hasattr(method, "bits"):  # the discovery baselines keep the rates of their own optimisers
-            chosen["learning_rate"] = self.learning_rate
-        if not on_images:
-            return {name: value for name, value in chosen.items() if name != "augment"}
-        if task == "discovery":
-            start = {"backbone": self.discovery_backbone, "pretrained": False, "simclr_epochs": self.simclr_epochs}
-            return chosen | start
-        return chosen | {"backbone": self.backbone}
 
 
 PRESETS = {
@@ -67,6 +52,25 @@ PRESETS["ours-cifar10"] = replace(  # not the paper's: a stronger L_sim, a large
     epochs=25,
     departures={"similarity_scale": 5.0, "similarity_weight": 2.0, "augment": "colour"},
 )
+
+
+def preset_settings(name: str, method: type[Method], task: str, on_images: bool) -> dict[str, Any]:
+    """A recipe as keywords of `method`. Feature vectors keep their adapter in place of the backbone."""
+    preset = PRESETS[name]
+    if not issubclass(method, NeuralMethod):
+        return {"backbone": CONTROLS_BACKBONE} if on_images else {}
+    chosen: dict[str, Any] = {"epochs": preset.epochs, "batch_size": preset.batch_size}
+    chosen |= {"learning_rate": preset.learning_rate} | published_settings(method.name, name)
+    if method.name == "gpq":
+        chosen |= _RELEASED_GPQ
+    if issubclass(method, CombEmb):
+        chosen |= _PAPER_COMBEMB | {"temperature": preset.temperature, "pair_threshold": preset.pair_threshold}
+        chosen |= preset.departures
+    if not on_images:
+        return {keyword: value for keyword, value in chosen.items() if keyword != "augment"}
+    if task == "retrieval":
+        return chosen | {"backbone": preset.backbone}
+    return chosen | {"backbone": preset.discovery_backbone, "pretrained": False, "simclr_epochs": preset.simclr_epochs}
 
 
 def paper_preset(dataset_name: str) -> str:

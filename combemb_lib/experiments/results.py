@@ -52,7 +52,7 @@ def load_arrays(name: str, folder: StrPath = RESULTS) -> dict[str, Any]:
 def as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """A row a run. `bits` is a whole number, missing for a method without codes."""
     frame = pd.DataFrame([_with_arrays(row) for row in rows])
-    return frame.astype({"bits": "Int64"}) if "bits" in frame else frame
+    return frame.assign(bits=pd.array([row.get("bits") for row in rows], "Int64"))
 
 
 def _plain(value: Any) -> Any:

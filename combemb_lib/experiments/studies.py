@@ -6,7 +6,9 @@ from typing import Any
 import pandas as pd
 
 from combemb_lib.checks import check_choice
+from combemb_lib.experiments.analysis import ordinary_classifier, prediction_snapshot
 from combemb_lib.experiments.config import Config, grid
+from combemb_lib.experiments.discovery_study import DISCOVERY_ROWS
 from combemb_lib.experiments.presets import PRESETS, paper_preset
 from combemb_lib.experiments.results import publish, publish_arrays
 from combemb_lib.experiments.runs import run
@@ -19,6 +21,7 @@ CONTROL_ROWS: Rows = {
     "Chance": {"method": "chance"},
     "Uncompressed": {"method": "features"},
     "PQ": {"method": "pq"},
+    "PQ, byte pieces": {"method": "pq", "settings": {"piece_bits": 8}},
     "OPQ": {"method": "opq"},
     "ITQ": {"method": "itq"},
     "Cluster id": {"method": "cluster-id"},
@@ -43,7 +46,11 @@ LOSS_ROWS: Rows = {
     "No meta-class loss": {"settings": {"meta_weight": 0.0}},
     "Meta-class loss alone": {"settings": {"similarity_weight": 0.0, "consistency_weight": 0.0}},
 }
-STUDIES = {"retrieval": CONTROL_ROWS | METHOD_ROWS, "ablations": TABLE_1_ROWS | TABLE_2_ROWS | LOSS_ROWS}
+STUDIES = {
+    "retrieval": CONTROL_ROWS | METHOD_ROWS,
+    "ablations": TABLE_1_ROWS | TABLE_2_ROWS | LOSS_ROWS,
+    "discovery": DISCOVERY_ROWS,
+}
 CURVES = ["recall", "precision", "precision_at_k"]
 
 
@@ -61,20 +68,18 @@ def select(runs: pd.DataFrame, labels: Iterable[str]) -> pd.DataFrame:
 def measure(name: str, config: Config, bits: Sequence[int] = (), labels: Sequence[str] = ()) -> None:
     """Run a study on the three reported splits and publish it, a row of the table at a time.
 
-    name: "retrieval", "ablations", or "snapshots" (Figures 1 and 4, of `config`'s split).
-    bits: by default the paper's lengths for the data set. labels: the rows to run, by default all.
+    name: "retrieval", "ablations", "discovery" or "snapshots" (Figures 1 and 4, of `config`'s split).
+    bits: by default the paper's lengths for the data set; for discovery, 24 for ten classes and 48 for more.
+    labels: the rows to run, by default all.
     """
     check_choice("study", name, [*STUDIES, "snapshots"])
     dataset = config.describe()["dataset"]
     if name == "snapshots":
-        titles = {"GPQ": "gpq", "k-means": "kmeans-labels", "CombEmb": "combemb"}
-        results = {title: run(config.replace(method=method)) for title, method in titles.items()}
-        publish_arrays(f"codewords-{dataset}", codeword_snapshot(results["CombEmb"]))
-        if len(results["CombEmb"].data.class_names) <= 20:  # a map of more classes cannot be read
-            publish_arrays(f"tsne-{dataset}", tsne_snapshot(results, n_points=3000))
-        return
+        return _publish_snapshots(config, dataset)
     for label in labels:
         check_choice("row", label, STUDIES[name])
+    if not bits and name == "discovery":
+        bits = [24 if len(config.load()[0].class_names) <= 10 else 48]
     bits, failures = bits or PRESETS[paper_preset(dataset)].bit_lengths, 0
     for label in labels or STUDIES[name]:
         runs = sweep(study(config, {label: STUDIES[name][label]}, bits=bits, split=[0, 1, 2]))
@@ -82,3 +87,13 @@ def measure(name: str, config: Config, bits: Sequence[int] = (), labels: Sequenc
         failures += runs["error"].count()
     if failures:
         raise RuntimeError(f"{failures} runs failed; the others are published.")
+
+
+def _publish_snapshots(config: Config, dataset: str) -> None:
+    result = run(config)
+    publish_arrays(f"codewords-{dataset}", codeword_snapshot(result))
+    if len(result.data.class_names) <= 20:  # with more classes, these two pictures cannot be read
+        classifier = ordinary_classifier(result.data, result.split)
+        publish_arrays(f"classifier-{dataset}", prediction_snapshot(result.data, result.split, classifier))
+        rivals = {"GPQ": run(config.replace(method="gpq")), "k-means": run(config.replace(method="kmeans-labels"))}
+        publish_arrays(f"tsne-{dataset}", tsne_snapshot(rivals | {"CombEmb": result}, n_points=3000))

@@ -119,7 +119,7 @@ print(f"{len(database):,} images share {len(np.unique(codes, axis=0)):,} codes")
 # |---|---|---|
 # | Chance | nothing: every image ties | none |
 # | Uncompressed | the whole feature vector (for small images, the pixels), compared by cosine | none |
-# | PQ, OPQ, ITQ | the same vector, squeezed into the same bits by classic quantisers | none |
+# | PQ, OPQ, ITQ | that vector, in the same bits, by classic quantisers; PQ's pieces take 4 bits, or a byte | none |
 # | Cluster id | the image's cluster under semi-supervised k-means | seen ones, and the true number of classes |
 #
 # GPQ, the paper's rival, learns product-quantisation codes from the same labelled and unlabelled images as CombEmb.
