@@ -1,5 +1,6 @@
 """Meta-class sets: M different groupings of the S seen classes into K meta-classes, as an (M, S) table."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from itertools import combinations, product
@@ -12,7 +13,7 @@ from combemb_lib.checks import check_choice, check_number
 MAX_BITS = 1024
 
 
-def code_shape(bits: int, n_meta_classes: int, n_seen: int) -> tuple[int, int]:
+def code_shape(bits: int, n_meta_classes: int, n_seen: float = math.inf) -> tuple[int, int]:
     """The number of sets M and of meta-classes K. With too few seen classes to group, K is 2 and the bits hold."""
     check_number("bits", bits, 1, MAX_BITS, whole=True)
     check_number("n_meta_classes", n_meta_classes, 2, 256, whole=True)

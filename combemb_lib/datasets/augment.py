@@ -65,6 +65,11 @@ AUGMENTATIONS: dict[str, Augment] = {
 }
 
 
+def default_augment(shape: tuple[int, ...]) -> Augment:
+    """The views for items of shape (D,) or (H, W, C). Grey images, such as digits, are never flipped."""
+    return drop if len(shape) == 1 else wobble if shape[2] == 1 else crop
+
+
 def _uniform(images: Tensor, low: float, high: float) -> Tensor:
     return low + (high - low) * torch.rand(len(images), device=images.device)
 

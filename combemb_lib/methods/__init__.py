@@ -3,6 +3,7 @@
 from combemb_lib.methods.base import METHODS, CodeMethod, Method, load_index, load_model
 from combemb_lib.methods.cluster_id import ClusterId
 from combemb_lib.methods.combemb import CombEmb
+from combemb_lib.methods.combemb_plus import CombEmbPlus
 from combemb_lib.methods.combinatorial import CombinatorialMethod
 from combemb_lib.methods.dtc import DTC
 from combemb_lib.methods.dualrank import DualRank
@@ -32,6 +33,7 @@ __all__ = [
     "ClusterId",
     "CodeMethod",
     "CombEmb",
+    "CombEmbPlus",
     "CombinatorialMethod",
     "DualRank",
     "KMeans",

@@ -125,6 +125,9 @@ class Method(_Settings, Storable, BaseEstimator):
 
     def _frozen_backbone(self) -> str | nn.Module | None:
         """What turns inputs into fixed features before the method sees them; None if nothing does."""
+        return self._chosen_backbone()
+
+    def _chosen_backbone(self) -> str | nn.Module | None:
         if self.backbone != "auto":
             return self.backbone
         if len(self.input_shape_) == 1:
@@ -203,7 +206,7 @@ class CodeMethod(Method):
 
     def build_index(self, X: Any, paths: Any = None) -> Index:
         """A searchable index of X's packed codes. Image files bring their own `paths`."""
-        return Index(copy.copy(self), X, paths=paths)  # a copy, so that fitting again leaves the index right
+        return Index(self, X, paths=paths)
 
     def _score_tables(self, inputs: Any) -> np.ndarray:
         raise NotImplementedError

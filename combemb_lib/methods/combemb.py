@@ -27,11 +27,12 @@ class CombEmb(CombinatorialMethod, name="combemb"):
     After `fit`, `meta_class_sets_` (M, S) holds each set's meta-class for each of `classes_`.
     """
 
+    batch_size: int = 256
     meta_classes: str = "clustering"  # or "random"
     subspace_width: int = 50  # Q
-    temperature: float = 0.2  # tau
-    pair_threshold: float = 0.85  # gamma
-    similarity_scale: float | None = 5.0  # kappa; None takes M, the plain dot product
+    temperature: float = 0.15  # tau
+    pair_threshold: float = 0.9  # gamma
+    similarity_scale: float | None = 4.0  # kappa; None takes M, the plain dot product
     meta_weight: float = 1.0
     similarity_weight: float = 2.0  # alpha
     consistency_weight: float = 12.5  # beta
@@ -80,7 +81,9 @@ class CombEmb(CombinatorialMethod, name="combemb"):
             return {"classification": losses.soft_cross_entropy(logits, targets)}
 
         batches = self._batches(size=self.batch_size // 2, labelled_share=1, n_views=1)
-        steps, optimiser = max(self._length(batches) // 8, 1), self._adamw(network.parameters())
+        # Short and slow: a converged classifier spreads its rows evenly and forgets which classes are alike.
+        optimiser = self._adamw([{"params": network.parameters(), "lr": self.learning_rate / 10}])
+        steps = max(self._length(batches) // 8, 1)
         self._train(classification, "classifier", batches=batches, steps=steps, network=network, optimiser=optimiser)
         return classifier.weight.detach().cpu().numpy()
 

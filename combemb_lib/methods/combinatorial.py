@@ -63,9 +63,14 @@ class CombinatorialMethod(NeuralMethod, CodeMethod):
         return {"head": CombinatorialHead(width, self.n_sets_, self.n_levels_, self.piece_width)}
 
     def _optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
-        prototypes = self.network_["head"].raw_prototypes
-        rest = [parameter for parameter in network.parameters() if parameter is not prototypes]
-        return self._adamw([{"params": rest}, {"params": [prototypes], "lr": self.prototype_rate * self.learning_rate}])
+        return self._grouped_adamw(network, backbone_rate=1.0)
+
+    def _grouped_adamw(self, network: Any, backbone_rate: float) -> torch.optim.Optimizer:
+        backbone, prototypes = list(network["backbone"].parameters()), [network["head"].raw_prototypes]
+        grouped = {*backbone, *prototypes}
+        rest = [parameter for parameter in network.parameters() if parameter not in grouped]
+        groups = [(backbone, backbone_rate), (rest, 1.0), (prototypes, self.prototype_rate)]
+        return self._adamw([{"params": members, "lr": rate * self.learning_rate} for members, rate in groups])
 
     def _embed(self, inputs: Any) -> np.ndarray:
         return self._predict(lambda view: unit(self._forward(view)[2]), inputs)

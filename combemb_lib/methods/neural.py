@@ -11,8 +11,10 @@ from torch import Tensor, nn
 
 from combemb_lib.backbones import BUILT_IN, Backbone, build_backbone
 from combemb_lib.checks import Inputs, check_choice, check_number, resolve_device
-from combemb_lib.datasets.augment import AUGMENTATIONS, as_float
+from combemb_lib.datasets.augment import AUGMENTATIONS, as_float, default_augment
 from combemb_lib.methods.base import Method
+from combemb_lib.methods.simclr import pretrain
+from combemb_lib.metric import Rescaling
 from combemb_lib.storage import StrPath, fingerprint
 from combemb_lib.training import Batch, Batches, Callback, Progress, Stage, Terms, exponential_decay, seeded, train
 from combemb_lib.training.batches import to_tensor
@@ -69,16 +71,14 @@ class NeuralMethod(Method):
     def _features(self, view: Tensor, backbone: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """Run the backbone, or `backbone`, in mixed precision. The result is float32, for heads and losses."""
         with torch.autocast("cuda", torch.bfloat16, enabled=self._mixed_precision, cache_enabled=False):
-            return (backbone or self.network_["backbone"])(view).float()
+            return (self.network_["backbone"] if backbone is None else backbone)(view).float()
 
     def _adamw(self, parameters: Iterable[Any]) -> torch.optim.Optimizer:
         return torch.optim.AdamW(parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True)
 
     def _batches(self, **options: Any) -> Batches:
         """Batches of the running fit; `options` are those of `Batches`."""
-        symbols = len(self.input_shape_) == 3 and self.input_shape_[2] == 1  # such as digits, which must not flip
-        automatic = "drop" if len(self.network_shape_) == 1 else "wobble" if symbols else "crop"
-        augment = AUGMENTATIONS[automatic if self.augment == "auto" else self.augment]
+        augment = default_augment(self.network_shape_) if self.augment == "auto" else AUGMENTATIONS[self.augment]
         fitting = self._fitting
         defaults = {"inputs": fitting.inputs, "labels": fitting.labels, "augment": augment, "size": self.batch_size}
         seed = self.seed_ + 1_000_003 * len(self.history_)  # each stage has its own order
@@ -141,7 +141,7 @@ class NeuralMethod(Method):
         )
 
     def _frozen_backbone(self) -> str | nn.Module | None:
-        backbone = super()._frozen_backbone()
+        backbone = self._chosen_backbone()
         if self.backbone == "pixels" or backbone is None:
             return backbone
         if self.frozen is not None:
@@ -150,16 +150,15 @@ class NeuralMethod(Method):
         return backbone if from_timm else None
 
     def _new_backbone(self, pretrained: bool) -> Backbone:
-        source = None if self._frozen_backbone() is not None else Method._frozen_backbone(self)
+        source = None if self._frozen_backbone() is not None else self._chosen_backbone()
         source = "adapter" if source is None else "small" if source == "pixels" else source
         return build_backbone(source, self.network_shape_, pretrained)
 
     def _run_fit(self, inputs: Inputs, labels: np.ndarray, callback: Callback | None, folder: StrPath | None) -> None:
-        self.network_shape_, self.history_ = tuple(inputs.shape[1:]), []
         if inputs.ndim == 2:
-            self.centre_ = np.asarray(inputs).mean(0, dtype=np.float64).astype(np.float32)
-            self.scale_ = float(np.std(inputs - self.centre_, dtype=np.float64)) or 1.0
-            inputs = self._standardise(inputs)
+            self.scaler_ = self._fit_scaler(np.asarray(inputs), labels)
+            inputs = self.scaler_(inputs)
+        self.network_shape_, self.history_ = tuple(inputs.shape[1:]), []
         stem = None
         if folder is not None:
             settings = {**self.get_params(deep=False), "device": None}
@@ -171,9 +170,7 @@ class NeuralMethod(Method):
         with seeded(self.seed_, resolve_device(self.device)):
             backbone = self._new_backbone(self.pretrained)
             if self.simclr_epochs:
-                from combemb_lib.methods.simclr import pretrained_backbone
-
-                backbone = pretrained_backbone(self, inputs, callback)
+                pretrain(self, backbone, inputs, callback)
             self._build_network(backbone)
             self._fit(inputs, labels)
         for checkpoint in self._fitting.checkpoints:
@@ -189,12 +186,13 @@ class NeuralMethod(Method):
         self._mixed_precision = self.amp and on_cuda and torch.cuda.get_device_capability(self._device) >= (8, 0)
         return network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def _standardise(self, features: Any) -> np.ndarray:
-        return (features - self.centre_) / self.scale_
+    def _fit_scaler(self, features: np.ndarray, labels: np.ndarray) -> Callable[[Any], np.ndarray]:
+        """The fixed, storable map that feature vectors pass through before the network."""
+        return Rescaling.fit(features)
 
     def _read(self, X: Any) -> Inputs:
         inputs = super()._read(X)
-        return self._standardise(inputs) if inputs.ndim == 2 else inputs
+        return self.scaler_(inputs) if inputs.ndim == 2 else inputs
 
     def to_state(self) -> dict[str, Any]:
         state = {name: value for name, value in super().to_state().items() if not name.startswith("_")}

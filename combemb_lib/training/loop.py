@@ -22,7 +22,7 @@ _GENERATOR_LOCK = threading.RLock()
 
 @dataclass
 class Progress:
-    """What a callback receives. `history` has a dict a report: stage, step, loss, and each term's mean since the last."""
+    """What a callback receives. Each row of `history` holds stage, step, and the means since the row before."""
 
     stage: str
     step: int
@@ -40,7 +40,7 @@ def exponential_decay(progress: float) -> float:
 
 @dataclass
 class Stage:
-    """One run of the loop. Whatever `losses` or `before_step` changes must be a buffer of `network`, changed in place."""
+    """One run of the loop. `losses` and `before_step` may change only buffers of `network`, and in place."""
 
     name: str
     network: nn.Module

@@ -1,0 +1,56 @@
+"""CombEmbPlus's teacher: how likely two training images are to share a class, seen or novel."""
+
+import numpy as np
+import torch
+from sklearn.preprocessing import normalize
+from torch import Tensor
+
+from combemb_lib.discovery import estimate_class_count, semi_supervised_kmeans
+from combemb_lib.neighbours import distinct_rows, smooth
+
+_CLUSTERED_ROWS = 60_000  # beyond the labelled rows that every class needs
+
+
+class Teacher:
+    """Smooths (N, d) unit rows over their neighbours, then clusters them softly several times.
+
+    One clustering is often wrong about a class or two, so they differ in seed and in count, from the estimated
+    number of classes to one and a half times that.
+    """
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        n_neighbours: int,
+        n_clusterings: int,
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        rows = smooth(rows, labels, n_neighbours, seed) if n_neighbours else rows
+        self.rows, self.labels = torch.from_numpy(rows).to(device), torch.from_numpy(labels).to(device)
+        self.n_seen = int(labels.max()) + 1
+        self.classifiers: list[Tensor] = []  # each (d, clusters): the centres, scaled to the clusters' tightness
+        sample = np.random.default_rng(seed).permutation(distinct_rows(rows, labels))
+        sample = np.union1d(sample[:_CLUSTERED_ROWS], np.unique(labels, return_index=True)[1])
+        rows, labels = rows[sample], labels[sample]
+        self.n_classes = estimate_class_count(rows, labels, seed)
+        counts = np.geomspace(self.n_classes, 1.5 * self.n_classes, n_clusterings).round().astype(int)
+        for which, count in enumerate(counts.clip(max=self.n_seen + (labels < 0).sum())):
+            groups, centres = semi_supervised_kmeans(rows, labels, count, seed + which)
+            centres = normalize(centres)
+            looseness = 1 - np.einsum("nd,nd->n", rows, centres[groups]).mean()
+            self.classifiers.append(torch.from_numpy(4 * centres.T / max(looseness, 0.01)).float().to(device))
+
+    def affinity(self, positions: Tensor) -> Tensor:
+        """(B, B): the chance that two rows fall in one cluster, plus a little for being close."""
+        rows, labels = self.rows[positions], self.labels[positions, None]
+        affinity = 0.1 * (8 * (rows @ rows.T - 1)).exp()
+        if not self.classifiers:
+            return affinity
+        memberships = []
+        for classifier in self.classifiers:
+            known = labels == torch.arange(classifier.shape[1], device=labels.device)
+            memberships.append(torch.where(labels >= 0, known.float(), (rows @ classifier).softmax(1)))
+        together = torch.cat(memberships, 1)
+        return affinity.addmm(together, together.T, alpha=1 / len(memberships))
