@@ -102,7 +102,7 @@ class Index(Storable):
         index.add_sa_codes(np.ascontiguousarray(distinct.columns.T[distinct.code_of_row]))
         if self.n_digits % step == 0:
             return index
-        pad_with_zeros = faiss.RemapDimensionsTransform(self.n_digits * n_levels, index.d, False)
+        pad_with_zeros = faiss.RemapDimensionsTransform(self.n_digits * n_levels, index.d, False)  # type: ignore[arg-type]
         return faiss.IndexPreTransform(pad_with_zeros, index)
 
     def to_state(self) -> dict[str, Any]:

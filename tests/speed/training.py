@@ -1,0 +1,113 @@
+"""Training steps and whole fits."""
+
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
+
+import numpy as np
+import torch
+from sklearn.base import clone
+
+from combemb_lib import CombEmb, CombEmbPlus, load_dataset
+from combemb_lib.checks import encode_labels
+from combemb_lib.datasets.augment import as_float
+from combemb_lib.experiments import Config
+from combemb_lib.methods import METHODS, PQ, NeuralMethod
+from combemb_lib.training import Batch
+from tests.reference import plain_training
+from tests.speed.bench import agree, alone, novel_map, seconds_per_step, timed, training_part, versus
+
+
+def cpu_step(bench):
+    """One CombEmb step: batch 512, two views, 24 bits."""
+    digits = load_dataset("digits")
+    for case, (inputs, labels) in {
+        "frozen features": bench.features(6000),
+        "small network, 8 × 8 digits": (digits.inputs, digits.labels),
+        "small network, 32 × 32 colour": bench.images(6000),
+    }.items():
+        model, steps = CombEmb(steps=bench.size(60, 6), batch_size=512, device="cpu"), bench.size(30, 6)
+        inputs, labels = training_part(inputs, labels)
+        seconds = seconds_per_step(model, inputs, labels)
+        yield _against_plain_loop(f"CPU step, {case}", model, seconds, inputs, labels, steps, speed_up=2)
+
+
+def gpu_step(bench):
+    """The paper's CIFAR-10 recipe: the modified VGG, batch 512, two views, 200 epochs."""
+    step_case, run_case = "GPU step, modified VGG", "GPU, the paper's 200-epoch CIFAR-10 run"
+    if not torch.cuda.is_available():
+        yield {"case": step_case, "target": "10×", "check": "not measured: no CUDA device"}
+        yield {"case": run_case, "target": "75 s", "check": "not measured: no CUDA device"}
+        return
+    images, truth = bench.images(bench.size(60_000, 1000))
+    inputs, labels = training_part(images, truth)
+    model = Config(preset="paper-cifar10").build(load_dataset((images, truth)))
+    model.set_params(epochs=bench.size(model.epochs, 4), pretrained=bool(bench.images_file))
+    plain_path = clone(model).set_params(accelerate=False, amp=False)
+    run_seconds, seconds = timed(seconds_per_step, model, inputs, labels)
+    yield _against_plain_loop(step_case, model, seconds, inputs, labels, bench.size(150, 3), speed_up=10)
+    plain_path.fit(inputs, labels)
+    check = agree("mAP of the plain path", novel_map(model, images, truth), novel_map(plain_path, images, truth), 0.1)
+    yield alone(run_case, run_seconds, target="75 s", met=run_seconds <= 75, check=check)
+
+
+def _against_plain_loop(case, model, seconds, inputs, labels, steps, speed_up):
+    """The baseline takes its best number of workers, and must give the same loss on the same batch."""
+    labels = encode_labels(labels, len(labels))[1]
+    counts = [count for count in (0, 1, 2, 4, 8) if count <= os.cpu_count() // 2]  # for each of its two loaders
+    tried = {count: plain_training.seconds_per_step(model, inputs, labels, count, steps) for count in counts}
+    workers = min(tried, key=tried.get)
+
+    plain = plain_training.PlainCombEmb(model).eval()
+    views = as_float(torch.from_numpy(model._read(inputs[:32])).to(plain.sets.device)).chunk(2)
+    known = torch.from_numpy(labels[:8]).to(plain.sets.device)
+    terms = model._losses(Batch(list(views), known, torch.arange(16), torch.zeros(())))
+    ours = sum(term.item() for name, term in terms.items() if not name.startswith("watch_"))
+    check = agree("loss", ours, plain.loss(*views, known).item(), 0.1 if plain.sets.is_cuda else 1e-3)
+    return versus(case, seconds, f"the usual loop, {2 * workers} workers", tried[workers], speed_up, check)
+
+
+def fit(bench):
+    """`CombEmbPlus.fit` on the CPU, neighbour graph included, each size in a process of its own."""
+    results = []
+    for count in (bench.size(60_000, 600), bench.size(600_000, 6000)):
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            results.append(process.submit(_fit, replace(bench, models={}), count).result())
+    (rows, seconds, _, ours, control), (_, tenfold, gigabytes, tenfold_map, _) = results
+    check = f"mAP {ours:.3f} (PQ {control:.3f}); tenfold: mAP {tenfold_map:.3f}, peak {gigabytes:.1f} GB"
+    met = seconds <= 45 and tenfold <= 15 * seconds and gigabytes <= 4
+    target = "45 s; tenfold within 15× and 4 GB"
+    yield alone(f"CombEmbPlus.fit, {rows:,} features", seconds, tenfold, target=target, met=met, check=check)
+
+
+def _fit(bench, count):
+    import resource
+
+    features, truth = bench.features(count)
+    inputs, labels = training_part(features, truth)
+    features, truth = features[:60_000].copy(), truth[:60_000]  # frees all but the rows that are scored
+    model = CombEmbPlus(device="cpu")
+    seconds, _ = timed(model.set_params(steps=bench.size(model.steps, 10)).fit, inputs, labels)
+    if sys.platform == "linux":  # there, getrusage would count the parent's memory too
+        with open("/proc/self/status") as status:
+            peak = next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+    else:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    control = PQ().fit(inputs[:60_000])
+    return len(inputs), seconds, peak / 1e9, novel_map(model, features, truth), novel_map(control, features, truth)
+
+
+def method_steps(bench):
+    """A step of each trained method's main stage, with its default batch, on 5,100 and 51,000 feature rows."""
+    sizes = [training_part(*bench.features(bench.size(count, 700))) for count in (6000, 60_000)]
+    for method in METHODS.values():
+        if issubclass(method, NeuralMethod):
+            model = method(steps=bench.size(45, 6), device="cpu")
+            if hasattr(model, "n_classes"):
+                model.set_params(n_classes=len(np.unique(bench.features(6000)[1])))
+            yield alone(f"A step of {method.__name__}", *(seconds_per_step(model, *rows) for rows in sizes))
+    simclr = [CombEmb(steps=1, simclr_epochs=-(-bench.size(30, 4) * 512 // len(y)), device="cpu") for _, y in sizes]
+    times = (seconds_per_step(model, *rows, stage="simclr") for model, rows in zip(simclr, sizes, strict=True))
+    yield alone("A step of SimCLR", *times)
