@@ -117,7 +117,9 @@ def _average() -> nn.Module:
 def _small(input_shape: Sequence[int], size: int | None) -> Backbone:
     """Strided convolutions down to a map of at most 2 x 2, whose cells stay apart: position matters in tiny images."""
     side, channels = size or max(input_shape[:2]), [16]
-    stages: list[nn.Module] = [Standardise([0.5], [0.25], side), _conv(input_shape[2], 16)]
+    stride = 2 if side > 16 else 1
+    stages: list[nn.Module] = [Standardise([0.5], [0.25], side), _conv(input_shape[2], 16, stride)]
+    side = -(-side // stride)
     while side > 2 or len(channels) == 1:
         side = (side + 1) // 2
         channels.append(min(2 * channels[-1], 128))

@@ -26,7 +26,7 @@ def distinct_rows(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def smooth(rows: np.ndarray, labels: np.ndarray, k: int, seed: int = 0) -> np.ndarray:
     """Move each of the (N, d) unit rows halfway to the mean of its neighbours' neighbours.
 
-    The graph joins at most MAX_ANCHORS distinct rows, and every row leans on its nearest anchors, so time is linear in N.
+    The graph joins at most MAX_ANCHORS distinct rows, and each row leans on its nearest ones: time is linear in N.
     """
     anchors = np.random.default_rng(seed).permutation(distinct_rows(rows, labels))[:MAX_ANCHORS]
     near = nearest_neighbours(rows, rows[anchors], min(k, len(anchors) // 16) + 1)

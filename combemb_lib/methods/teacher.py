@@ -15,7 +15,7 @@ class Teacher:
     """Smooths (N, d) unit rows over their neighbours, then clusters them softly several times.
 
     One clustering is often wrong about a class or two, so they differ in seed and in count, from the estimated
-    number of classes to one and a half times that.
+    number of classes to 1.3 times that.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class Teacher:
         sample = np.union1d(sample[:_CLUSTERED_ROWS], np.unique(labels, return_index=True)[1])
         rows, labels = rows[sample], labels[sample]
         self.n_classes = estimate_class_count(rows, labels, seed)
-        counts = np.geomspace(self.n_classes, 1.5 * self.n_classes, n_clusterings).round().astype(int)
+        counts = np.geomspace(self.n_classes, 1.3 * self.n_classes, n_clusterings).round().astype(int)
         for which, count in enumerate(counts.clip(max=self.n_seen + (labels < 0).sum())):
             groups, centres = semi_supervised_kmeans(rows, labels, count, seed + which)
             centres = normalize(centres)

@@ -1,0 +1,38 @@
+import pytest
+import torch
+from torch import nn
+
+from combemb_lib.backbones import build_backbone
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "width"),
+    [
+        ("small", (8, 8, 1), 256),
+        ("small", (1, 5, 3), 256),
+        ("vgg", (32, 32, 3), 768),
+        ("alexnet@64", (32, 32, 3), 4096),
+        ("resnet18@32", (8, 8, 1), 512),
+        ("cifar-resnet18", (32, 32, 3), 512),
+        ("timm/test_vit@32", (20, 30, 3), 64),
+    ],
+)
+def test_backbones_give_their_width(name, shape, width):
+    backbone = build_backbone(name, shape, pretrained=False)
+    assert backbone(torch.rand(2, shape[2], *shape[:2])).shape == (2, width) == (2, backbone.width)
+
+
+def test_the_modified_vgg_has_the_published_size():
+    assert sum(p.numel() for p in build_backbone("vgg", (32, 32, 3), pretrained=False).parameters()) == 7_640_640
+
+
+def test_a_module_is_copied():
+    module = nn.Linear(5, 3)
+    backbone = build_backbone(module, (5,))
+    assert backbone.width == 3 and not set(backbone.parameters()) & set(module.parameters())
+
+
+@pytest.mark.parametrize(("name", "shape", "cause"), [("vgg", (5,), "cannot read"), ("resnot", (8, 8, 3), "neither")])
+def test_an_unusable_backbone_is_named(name, shape, cause):
+    with pytest.raises(ValueError, match=cause):
+        build_backbone(name, shape)
