@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 
 from combemb_lib.datasets import Dataset, Split
-from combemb_lib.datasets.augment import as_float, crop, drop, wobble
+from combemb_lib.datasets.augment import as_float, default_augment
 from combemb_lib.experiments.config import Config
 from combemb_lib.experiments.controls import Uncompressed
 from combemb_lib.training import seeded
@@ -27,9 +27,9 @@ def load_single_label(config: Config) -> tuple[Dataset, Split]:
     return data, split
 
 
-def ordinary_classifier(data: Dataset, split: Split) -> np.ndarray:
+def ordinary_classifier(data: Dataset, split: Split, device: str = "auto") -> np.ndarray:
     """(N, S) probabilities of the seen classes, from a logistic regression on the labelled rows' pixels or features."""
-    features = Uncompressed().fit(data.inputs[split.labelled]).transform(data.inputs)
+    features = Uncompressed(device=device).fit(data.inputs[split.labelled]).transform(data.inputs)
     width = min(64, len(split.labelled), features.shape[1])
     classifier = make_pipeline(PCA(width, random_state=0), Normalizer(), LogisticRegression(C=30, max_iter=500))
     return classifier.fit(features[split.labelled], data.labels[split.labelled]).predict_proba(features)
@@ -47,9 +47,8 @@ def augmented(inputs: Any, seed: int) -> np.ndarray:
     """A random view of each image or feature vector, as training makes by default, in the form of the inputs."""
     items = np.array(inputs)
     centre = items.mean(axis=0) if items.ndim == 2 else 0  # training centres features before it drops any
-    augment = drop if items.ndim == 2 else wobble if items.shape[3] == 1 else crop
     with seeded(seed, torch.device("cpu")):
-        view = augment(as_float(torch.from_numpy(items - centre)))
+        view = default_augment(items.shape[1:])(as_float(torch.from_numpy(items - centre)))
     return view.numpy() + centre if items.ndim == 2 else (255 * view).round().byte().permute(0, 2, 3, 1).numpy()
 
 

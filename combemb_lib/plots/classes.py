@@ -16,7 +16,7 @@ from combemb_lib.experiments.analysis import codeword_similarity, nearest_classe
 from combemb_lib.plots.style import BLACK, BLUE, COLUMN, ORANGE, PAGE, PALE, axes_for, paper_style, plain
 
 _FEW = 21  # classes that fit a column's width, and whose cells have room for a number
-_NAMEABLE = 120  # classes whose names fit across a page
+_NAMES_AN_INCH = 23  # beyond this, an axis goes without names
 
 
 @paper_style()
@@ -59,7 +59,7 @@ def plot_codewords(
     """(C, M) digits, with a row for each class. In a column, classes of one shade form a meta-class."""
     order = _seen_first(len(codewords), novel)
     digits, few = codewords[order], len(order) <= _FEW
-    height = 0.5 + (0.17 * len(order) if few else 0.065 * min(len(order), _NAMEABLE))
+    height = 0.5 + (0.17 * len(order) if few else min(0.065 * len(order), 7))
     figure, ax = axes_for(ax, COLUMN if digits.shape[1] <= 24 else PAGE, height)
     _heat_map(ax, digits, max(digits.max(), 1))
     _name_classes(ax.yaxis, class_names, order, len(order) - len(novel))
@@ -125,7 +125,8 @@ def _name_classes(axis: Axis, class_names: Sequence[str], order: np.ndarray, n_s
     if n_seen < len(order):
         rule = ax.axvline if across else ax.axhline
         rule(n_seen - 0.5, color=BLACK, linewidth=0.8, path_effects=[withStroke(linewidth=2, foreground="white")])
-    names = [plain(class_names[label], 20) for label in order] if len(order) <= _NAMEABLE else []
+    inches = (ax.bbox.width if across else ax.bbox.height) / ax.figure.dpi
+    names = [plain(class_names[label], 20) for label in order] if len(order) <= _NAMES_AN_INCH * inches else []
     turned = across and max(map(len, names), default=0) > (2 if len(order) <= _FEW else 0)
     axis.set_ticks(range(len(names)), names, size=7 if len(order) <= _FEW else 4.5, rotation=90 * turned)
     axis.set_tick_params(length=0)

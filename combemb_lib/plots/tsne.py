@@ -12,7 +12,8 @@ from scipy.spatial import KDTree
 from combemb_lib.plots import style
 from combemb_lib.plots.style import COLUMN, PAGE, PALE, axes_for, class_style, paper_style, plain, subplots
 
-_NAMED = 25  # a map has room for about this many names
+_NAMED = 25  # with more classes than this, only the novel ones are named
+_OFFSETS = np.array([(0, 0.065), (0, -0.065), (0, 0), (0, -0.12), (0, 0.12)])  # on top, a name hides a small island
 
 
 @paper_style()
@@ -32,17 +33,16 @@ def plot_tsne(snapshot: Mapping[str, Any], title: str, highlight: int | None = N
             ax.scatter(*points[shown].T, s=size, color=PALE, linewidths=0, rasterized=True)
             shown &= labels == highlight
         ax.scatter(*points[shown].T, **class_style(colours[labels[shown]], novel, size), rasterized=True)
-        present = np.unique(labels[shown])
-        if len(present) <= _NAMED and (novel or n_classes <= _NAMED or highlight is not None):
-            named += [(label, novel) for label in present]
+        if novel or n_classes <= _NAMED or highlight is not None:
+            named += [(label, novel) for label in np.unique(labels[shown])]
 
     span, taken = np.ptp(points, axis=0).max(), np.empty((0, 2))
     for label, novel in reversed(named):  # novel classes have first choice of place
-        place = _densest(points[labels == label]) + (0, 0.065 * span)  # above it, so as not to hide a small island
-        while (np.abs(taken - place) < span * np.array([0.14, 0.045])).all(axis=1).any():
-            place = place + (0, 0.025 * span)
-        taken = np.vstack([taken, place])
-        style.name_class(ax, place, snapshot["class_names"][label], novel)
+        places = _densest(points[labels == label]) + span * _OFFSETS
+        is_free = (np.abs(places[:, None] - taken) > span * np.array([0.2, 0.055])).any(axis=2).all(axis=1)
+        for place in places[is_free][:1]:  # in a crowd, no name is better than one on the wrong points
+            taken = np.vstack([taken, place])
+            style.name_class(ax, place, snapshot["class_names"][label], novel)
     ax.set(title=plain(title), xticks=[], yticks=[], box_aspect=1)
     ax.margins(0.12)
     ax.spines[:].set(visible=True, color=PALE)

@@ -86,7 +86,7 @@ def test_training_curves_show_the_last_stage_of_each_run():
 
 
 def test_figure_4_shows_every_point_and_names_every_class_in_each_panel():
-    labels, points = np.repeat(range(4), 5), np.random.default_rng(0).normal(size=(20, 2))
+    labels, points = np.repeat(range(4), 5), np.arange(40.0).reshape(20, 2)
     snapshot = {"class_names": NAMES, "seen": [0, 1, 2], "novel": [3], "labels": labels}
     figure = plot_tsne_panels(snapshot | {"coordinates": {"one": points, "two": -points}})
     for ax in figure.axes:
