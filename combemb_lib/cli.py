@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--to", type=Path, default=Path("runs"), help="folder for executed copies; default: %(default)s")
 
     measure = commands.add_parser("measure", help="run a study on the three reported splits and publish its results")
-    measure.add_argument("study", choices=["retrieval", "ablations", "discovery", "snapshots"])
+    measure.add_argument("study", choices=["retrieval", "ablations", "discovery", "plus", "stress", "snapshots"])
     measure.add_argument("datasets", nargs="+", metavar="DATASET", help="a benchmark's name or a path")
     measure.add_argument("--bits", nargs="+", type=int, default=[], help="default: the paper's lengths")
     measure.add_argument("--rows", nargs="+", default=[], metavar="LABEL", help="such as GPQ CombEmb; default: all")

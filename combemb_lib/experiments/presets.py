@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from combemb_lib.experiments.discovery_recipes import published_settings
-from combemb_lib.methods import CombEmb, Method, NeuralMethod
+from combemb_lib.methods import CombEmb, CombEmbPlus, Method, NeuralMethod
 
 PROFILES = ("smoke", "quick", "paper")
 SMOKE_ROWS, SMOKE_STEPS, SMOKE_BATCH = 2000, 20, 64
@@ -59,8 +59,10 @@ def preset_settings(name: str, method: type[Method], task: str, on_images: bool)
     preset = PRESETS[name]
     if not issubclass(method, NeuralMethod):
         return {"backbone": CONTROLS_BACKBONE} if on_images else {}
-    chosen: dict[str, Any] = {"epochs": preset.epochs, "batch_size": preset.batch_size}
-    chosen |= {"learning_rate": preset.learning_rate} | published_settings(method.name, name)
+    chosen: dict[str, Any] = {"epochs": preset.epochs}
+    if not issubclass(method, CombEmbPlus):  # which scales its own rate for fine-tuning
+        chosen |= {"batch_size": preset.batch_size, "learning_rate": preset.learning_rate}
+    chosen |= published_settings(method.name, name)
     if method.name == "gpq":
         chosen |= _RELEASED_GPQ
     if issubclass(method, CombEmb):

@@ -6,9 +6,11 @@ from typing import Any
 import pandas as pd
 
 from combemb_lib.checks import check_choice
+from combemb_lib.datasets import Dataset
 from combemb_lib.experiments.analysis import ordinary_classifier, prediction_snapshot
 from combemb_lib.experiments.config import Config, grid
 from combemb_lib.experiments.discovery_study import DISCOVERY_ROWS
+from combemb_lib.experiments.plus_study import CONDITIONS, PLUS_ROWS, STRESS_ROWS, under_condition
 from combemb_lib.experiments.presets import PRESETS, paper_preset
 from combemb_lib.experiments.results import publish, publish_arrays
 from combemb_lib.experiments.runs import run
@@ -50,6 +52,8 @@ STUDIES = {
     "retrieval": CONTROL_ROWS | METHOD_ROWS,
     "ablations": TABLE_1_ROWS | TABLE_2_ROWS | LOSS_ROWS,
     "discovery": DISCOVERY_ROWS,
+    "plus": PLUS_ROWS,
+    "stress": STRESS_ROWS,
 }
 CURVES = ["recall", "precision", "precision_at_k"]
 
@@ -68,29 +72,37 @@ def select(runs: pd.DataFrame, labels: Iterable[str]) -> pd.DataFrame:
 def measure(name: str, config: Config, bits: Sequence[int] = (), labels: Sequence[str] = ()) -> None:
     """Run a study on the three reported splits and publish it, a row of the table at a time.
 
-    name: "retrieval", "ablations", "discovery" or "snapshots" (Figures 1 and 4, of `config`'s split).
-    bits: by default the paper's lengths for the data set; for discovery, 24 for ten classes and 48 for more.
-    labels: the rows to run, by default all.
+    name: one of `STUDIES`, or "snapshots" (the data of Figures 1 and 4, on `config`'s split).
+    bits: by default the paper's lengths for the data set, and a single one in the studies that are not the paper's.
+    labels: the rows to run; by default all.
     """
     check_choice("study", name, [*STUDIES, "snapshots"])
-    dataset = config.describe()["dataset"]
     if name == "snapshots":
-        return _publish_snapshots(config, dataset)
+        return _publish_snapshots(config)
     for label in labels:
         check_choice("row", label, STUDIES[name])
-    if not bits and name == "discovery":
-        bits = [24 if len(config.load()[0].class_names) <= 10 else 48]
-    bits, failures = bits or PRESETS[paper_preset(dataset)].bit_lengths, 0
+    data, _ = config.load()
+    bases = grid(config.replace(dataset=data), split=[0, 1, 2])
+    if name == "stress":
+        bases = [under_condition(base, condition) for condition in CONDITIONS for base in bases]
+    bits, failures = bits or _usual_bits(name, data), 0
     for label in labels or STUDIES[name]:
-        runs = sweep(study(config, {label: STUDIES[name][label]}, bits=bits, split=[0, 1, 2]))
+        runs = sweep(each for base in bases for each in study(base, {label: STUDIES[name][label]}, bits=bits))
         publish(runs if name == "retrieval" else runs.drop(columns=CURVES, errors="ignore"), name)
         failures += runs["error"].count()
     if failures:
         raise RuntimeError(f"{failures} runs failed; the others are published.")
 
 
-def _publish_snapshots(config: Config, dataset: str) -> None:
+def _usual_bits(name: str, data: Dataset) -> Sequence[int]:
+    if name in ("retrieval", "ablations"):
+        return PRESETS[paper_preset(data.name)].bit_lengths
+    return [48 if name == "discovery" and len(data.class_names) > 10 else 24]
+
+
+def _publish_snapshots(config: Config) -> None:
     result = run(config)
+    dataset = result.data.name
     publish_arrays(f"codewords-{dataset}", codeword_snapshot(result))
     if len(result.data.class_names) <= 20:  # with more classes, these two pictures cannot be read
         classifier = ordinary_classifier(result.data, result.split)
