@@ -12,7 +12,7 @@ from combemb_lib.plots.style import PAGE, paper_style, plain, subplots
 def plot_affinities(
     matrices: Mapping[str, np.ndarray], members: Sequence[np.ndarray], names: Sequence[str], n_seen: int
 ) -> Figure:
-    """A panel for each (N, N) matrix, on its own colour scale. `members` lists each class's rows, seen classes first."""
+    """A panel for each (N, N) matrix, on its own scale. `members` lists the rows of each class, seen ones first."""
     order, ends = np.concatenate(members), np.cumsum([len(rows) for rows in members])
     middles, labels = ends - np.diff(ends, prepend=0) / 2 - 0.5, [plain(name) for name in names]
     side = PAGE / max(len(matrices), 3)
