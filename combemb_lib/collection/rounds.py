@@ -25,6 +25,8 @@ from combemb_lib.retrieval import Index
 from combemb_lib.storage import StrPath
 from combemb_lib.training import Callback
 
+SPARE_GROUPS = 2
+
 
 @dataclass(eq=False, repr=False)
 class Round:
@@ -128,7 +130,8 @@ def organise(
     """Train on a partly labelled collection, index it, and propose classes, in a new folder `output_dir/round-N`.
 
     model: an unfitted method with codes; by default CombEmbPlus at 48 bits on a frozen DINOv2.
-    n_classes: how many classes there are, labelled ones included; estimated if None.
+    n_classes: how many classes there are, labelled ones included; estimated if None. A round without corrections
+        adds spare groups to the estimate: a class split in two is mended with one name, a missed one goes unnoticed.
     """
     data, output_dir = load_collection(source, corrections), Path(output_dir).expanduser().resolve()
     _check_outside(output_dir, data)
@@ -145,6 +148,8 @@ def organise(
     model = METHODS["combemb+"](bits=48, backbone=DINOV2) if model is None else clone(model)
     model.fit(data.inputs, data.labels, callback=callback, checkpoint_dir=data_dir() / "checkpoints")
     groups = model.discover(data.inputs, data.labels, n_classes)
+    if n_classes is None and not corrections and np.sum(data.labels < 0) >= 3 * model.discovery_.n_classes:
+        groups = model.discover(data.inputs, data.labels, model.discovery_.n_classes + SPARE_GROUPS)
     suggestions, new_classes = _name_groups(groups, [data.class_names[each] for each in model.classes_])
     index, folder = model.build_index(data.inputs), _unused(output_dir, "round-{}", Path.mkdir)
     result = Round(data, model, index, suggestions, model.discovery_.confidence, new_classes, folder)

@@ -148,3 +148,10 @@ def test_a_played_owner_mends_a_round_that_merged_two_classes(photos, tmp_path, 
     second = organise(photos, tmp_path / "out", correct_some(first, answers, 4), model, n_classes=5)
     rest = np.flatnonzero(second.data.labels < 0)
     assert share_right(first, answers, rest) < 0.9 and share_right(second, answers, rest) == 1
+
+
+def test_only_a_round_without_corrections_has_spare_groups(first, photos, model):
+    edit(first.sheet, lambda label, suggestion: "" if label == "new 1" else label)
+    corrected = organise(photos, first.folder.parent, first.sheet, model)
+    fresh = organise(corrected.data, first.folder.parent, model=model)
+    assert len(fresh.new_classes) == len(corrected.new_classes) + 2
