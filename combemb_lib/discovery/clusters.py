@@ -1,16 +1,21 @@
 """`discover`: group partly labelled rows into the seen classes and new ones."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_array
 
-from combemb_lib.discovery.count import estimate_class_count
-from combemb_lib.discovery.kmeans import nearest_centre, semi_supervised_kmeans, squared_distances
-from combemb_lib.discovery.space import Space, checked_rows
+from combemb_lib.discovery.count import SPARE_WIDTH, estimate_class_count
+from combemb_lib.discovery.kmeans import checked_rows, nearest_centre, semi_supervised_kmeans, squared_distances
+from combemb_lib.metric import Metric, learn_metric
 from combemb_lib.storage import Storable
+
+GUESS_WEIGHT = 0.05  # of a row that k-means put in a seen class, beside one that is labelled
 
 
 @dataclass
@@ -19,10 +24,11 @@ class Clusters(Storable):
 
     groups: np.ndarray  # (N,) int64
     confidence: np.ndarray  # (N,) float32 in [0, 1]; 1 on labelled rows
-    centres: np.ndarray  # (C, d) float32, in `space` if there is one
+    centres: np.ndarray  # (C, d) float32, under `metric` if there is one
     n_seen: int
     count_was_given: bool
-    space: Space | None = None
+    metric: Metric | None = None
+    classifier: np.ndarray | None = None  # (C, d) linear weights; without them a row joins the nearest centre
 
     @property
     def n_classes(self) -> int:
@@ -41,27 +47,28 @@ class Clusters(Storable):
     def assign(self, embedding: np.ndarray) -> np.ndarray:
         """The cluster of each later row: (N, D) -> (N,)."""
         rows = check_array(embedding, dtype=np.float32, input_name="embedding")
-        width = len(self.space.mean) if self.space else self.centres.shape[1]
+        width = len(self.metric.centre) if self.metric else self.centres.shape[1]
         if rows.shape[1] != width:
             raise ValueError(f"These clusters were found among rows of {width} numbers, not {rows.shape[1]}.")
-        return nearest_centre(self.space.project(rows) if self.space else rows, self.centres)
+        return _logits(self.metric(rows) if self.metric else rows, self.centres, self.classifier).argmax(1)
 
 
 def discover(
-    embedding: np.ndarray, y: np.ndarray, n_classes: int | None = None, seed: int = 0, whiten: bool = True
+    embedding: np.ndarray, y: np.ndarray, n_classes: int | None = None, seed: int = 0, refine: bool = True
 ) -> Clusters:
     """Cluster `embedding` (N, D) into `n_classes`, seen and novel together; the count is estimated if None.
 
-    y: (N,) 0..S-1 or -1. With `whiten`, rows are compared by direction in a `Space` shaped by the labels; without it,
-    by Euclidean distance as they are.
+    y: (N,) 0..S-1 or -1. This is semi-supervised k-means. With `refine`, the labels also shape the metric before it,
+    and redraw the borders between clusters after it.
     """
     rows, y = checked_rows(embedding, y, n_classes)
     count = estimate_class_count(rows, y, seed) if n_classes is None else int(n_classes)
-    space = Space.fit(rows, y).for_classes(count) if whiten else None
-    rows = space.project(rows) if space else rows
+    metric = learn_metric(rows, y, from_neighbours=False).narrowed(count + SPARE_WIDTH) if refine else None
+    rows = metric(rows) if metric else rows
     groups, centres = semi_supervised_kmeans(rows, y, count, seed)
-    confidence = _confidence(squared_distances(rows, centres), y)
-    return Clusters(groups, confidence, centres, int(y.max()) + 1, n_classes is not None, space)
+    classifier = _classifier(rows, y, groups, count) if refine else None
+    groups, confidence = _decide(_logits(rows, centres, classifier), y)
+    return Clusters(groups, confidence, centres, int(y.max()) + 1, n_classes is not None, metric, classifier)
 
 
 def name_clusters(rows: np.ndarray, centres: np.ndarray, y: np.ndarray, count_was_given: bool) -> Clusters:
@@ -71,17 +78,32 @@ def name_clusters(rows: np.ndarray, centres: np.ndarray, y: np.ndarray, count_wa
     np.add.at(votes, (y[labelled], nearest_centre(rows[labelled], centres)), 1)
     seen = linear_sum_assignment(votes, maximize=True)[1]
     centres = np.concatenate([centres[seen], np.delete(centres, seen, axis=0)])
-    groups = np.where(labelled, y, nearest_centre(rows, centres))
-    return Clusters(groups, _confidence(squared_distances(rows, centres), y), centres, n_seen, count_was_given)
+    return Clusters(*_decide(_logits(rows, centres, None), y), centres, n_seen, count_was_given)
 
 
-def _confidence(distances: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The nearest centre's softmax share, at the temperature at which it predicts the accuracy on labelled rows."""
-    logits = -distances / (distances.min(1).mean() + 1e-9)
-    sharpness = 4.0
+def _classifier(rows: np.ndarray, y: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray | None:
+    """Logistic regression on the labels and the new clusters, all of equal weight; None if either has no rows."""
+    if y.max() < 0 or count < 2 or len(np.unique(groups)) < count:
+        return None
+    weights = np.where((y < 0) & (groups <= y.max()), GUESS_WEIGHT, 1)
+    weights *= max(len(rows) / count, 50) / np.bincount(groups, weights)[groups]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the borders settle long before
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        fitted = LogisticRegression(C=5, fit_intercept=False, max_iter=25).fit(rows, groups, weights).coef_
+    return (fitted if count > 2 else np.concatenate([-fitted, fitted]) / 2).astype(np.float32)
+
+
+def _logits(rows: np.ndarray, centres: np.ndarray, classifier: np.ndarray | None) -> np.ndarray:
+    return -squared_distances(rows, centres) if classifier is None else rows @ classifier.T
+
+
+def _decide(logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cluster and its softmax share, at the temperature that predicts the accuracy on labelled rows."""
+    logits, sharpness = logits / (np.abs(logits.max(1)).mean() + 1e-9), 4.0
     if len(labelled := np.flatnonzero(y >= 0)):
         sample = np.random.default_rng(0).permutation(labelled)[:2000]
         accuracy = ((logits[sample].argmax(1) == y[sample]).sum() + 1) / (len(sample) + 2)
         tried = np.geomspace(0.5, 32, 19).tolist()
         sharpness = min(tried, key=lambda scale: abs(softmax(scale * logits[sample], axis=1).max(1).mean() - accuracy))
-    return np.where(y < 0, softmax(sharpness * logits, axis=1).max(1), np.float32(1))
+    confidence = softmax(sharpness * logits, axis=1).max(1)
+    return np.where(y < 0, logits.argmax(1), y), np.where(y < 0, confidence, np.float32(1))

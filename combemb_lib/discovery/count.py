@@ -7,8 +7,10 @@ that are pieces of seen classes, and the silhouette picks among the stages that 
 
 import numpy as np
 
-from combemb_lib.discovery.kmeans import search
-from combemb_lib.discovery.space import Space, checked_rows
+from combemb_lib.discovery.kmeans import checked_rows, search
+from combemb_lib.metric import learn_metric
+
+SPARE_WIDTH = 20  # class means span fewer dimensions than there are classes; beyond this margin there is only noise
 
 
 def estimate_class_count(embedding: np.ndarray, y: np.ndarray, seed: int = 0) -> int:
@@ -17,10 +19,11 @@ def estimate_class_count(embedding: np.ndarray, y: np.ndarray, seed: int = 0) ->
     A novel class needs three rows or more. Two novel classes that overlap tend to count as one.
     """
     rows, y = checked_rows(embedding, y)
-    space, n_seen, n_unlabelled = Space.fit(rows, y), int(y.max()) + 1, int((y < 0).sum())
+    n_seen, n_unlabelled = int(y.max()) + 1, int((y < 0).sum())
+    metric = learn_metric(rows, y, from_neighbours=False)
     fewest, guess = max(n_seen, 1), n_seen + 15
     while n_unlabelled >= 4:
-        stages = search(space.for_classes(guess).project(rows), y, 2 * guess + 10, fewest, seed)
+        stages = search(metric.narrowed(guess + SPARE_WIDTH)(rows), y, 2 * guess + 10, fewest, seed)
         credible = [stage for stage in stages if (~stage.is_new).sum() <= len(stage.is_new) // 10]
         # One cluster has no silhouette; it is the answer only when nothing else is credible.
         best = max(credible, key=lambda stage: stage.silhouette if len(stage.centres) > 1 else -1, default=None)

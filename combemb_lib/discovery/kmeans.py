@@ -5,11 +5,13 @@ centres and drops the least useful ones, so that no class depends on a lucky dra
 """
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
-
-from combemb_lib.discovery.space import checked_rows, group_sums
+from numpy.typing import ArrayLike
+from scipy.sparse import csc_array
+from sklearn.utils import check_array
 
 SEARCH_ROWS = 8_000  # the search samples this many unlabelled rows, and as many labelled ones, or 20 a centre
 LABEL_WEIGHT = 4  # in the search, so that a seen class's centre cannot drift towards a novel class and swallow it
@@ -26,6 +28,30 @@ class Stage(NamedTuple):
     centres: np.ndarray  # (clusters, D)
     is_new: np.ndarray  # (free centres,) whether the centre wins too few labelled rows to be part of a seen class
     silhouette: float  # the mean of 1 - (distance to the nearest centre) / (distance to the next)
+
+
+def checked_rows(embedding: ArrayLike, y: ArrayLike, n_clusters: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """`embedding` as (N, D) float32 and y as (N,) int64, or an error that says what is wrong with them."""
+    rows, y = check_array(embedding, dtype=np.float32, input_name="embedding"), np.asarray(y)
+    if y.shape != (len(rows),) or y.dtype.kind not in "iu" or y.min() < -1:
+        raise ValueError(f"y must hold {len(rows)} integers, -1 on unlabelled rows, not {y.dtype} of shape {y.shape}.")
+    classes = np.unique(y[y >= 0])
+    if len(classes) and classes[-1] >= len(classes):
+        missing = np.setdiff1d(np.arange(len(classes)), classes)[0]
+        raise ValueError(f"No row has label {missing}. Number the seen classes 0, 1, 2, ... and label a row of each.")
+    fewest, most = max(len(classes), 1), len(classes) + int((y < 0).sum())
+    if n_clusters is not None and not (isinstance(n_clusters, Integral) and fewest <= int(n_clusters) <= most):
+        raise ValueError(
+            f"n_classes={n_clusters!r} is impossible. It counts the {len(classes)} seen classes and the novel ones, "
+            f"so here it is a whole number from {fewest} to {most}."
+        )
+    return rows, y.astype(np.int64)
+
+
+def group_sums(rows: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sum (count, D) and the number (count,) of the rows in each group."""
+    members = csc_array((np.ones(len(rows), np.float32), groups, np.arange(len(rows) + 1)), (count, len(rows)))
+    return members @ rows, np.bincount(groups, minlength=count).astype(np.float32)
 
 
 def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:

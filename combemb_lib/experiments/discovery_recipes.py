@@ -60,10 +60,7 @@ def published_settings(method: str, preset: str) -> Settings:
     if method not in _PUBLISHED:
         return {}
     settings = {"epochs": 200, "batch_size": 128} | CANDIDATES[method][0] | _PUBLISHED[method]
-    few_classes = preset.endswith("cifar10")
-    if method == "dtc" or (few_classes and method in ("rankstats", "ncl", "dualrank")):
-        settings["augment"] = "shift"
-    if not few_classes:
+    if not preset.endswith("cifar10"):
         settings |= _MANY_CLASSES.get(method, {})
     if method == "simgcd" and preset.endswith("cub"):
         settings["balance_weight"] = 2.0

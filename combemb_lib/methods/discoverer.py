@@ -28,8 +28,8 @@ class Discoverer(NeuralMethod):
     n_classes: int | None = None  # seen and novel together; None estimates it
     steps: int = 1000  # of the main stage
     batch_size: int = 256
-    optimiser: str = "sgd"  # with momentum 0.9, as published; or "adamw"
-    learning_rate: float = 0.1
+    optimiser: str = "adamw"  # or "sgd", with momentum 0.9, as published
+    learning_rate: float = 3e-3
     weight_decay: float = 1e-4
 
     def _check_settings(self) -> None:
@@ -69,7 +69,7 @@ class Discoverer(NeuralMethod):
 
     def _cluster(self, inputs: Any, labels: np.ndarray, n_classes: int | None) -> Clusters:
         count = self.n_classes if n_classes is None else n_classes
-        return discover(normalize(self._embed(inputs)), labels, count, self.seed_, whiten=False)
+        return discover(normalize(self._embed(inputs)), labels, count, self.seed_, refine=False)
 
     def _assign(self, inputs: Any, clusters: Clusters) -> np.ndarray:
         return clusters.assign(normalize(self._embed(inputs)))

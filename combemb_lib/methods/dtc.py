@@ -34,9 +34,11 @@ def sharpened(assignments: Tensor) -> Tensor:
 class DTC(HeadDiscoverer, name="dtc"):
     """Supervised training, k-means, a warm-up on fixed targets, then training on targets that are refreshed."""
 
+    optimiser: str = "sgd"
+    learning_rate: float = 0.1
     supervised_share: float = 0.5  # these two stages' lengths, as shares of the main stage's
     warm_up_share: float = 0.1
-    pca_start: bool = False  # the map starts as the PCA, or at random, which the warm-up then has to make up for
+    pca_start: bool = True  # the map starts as the PCA, or at random, which the warm-up then has to make up for
     target_updates: int = 20
     divergence_weight: float = 1.0  # the divergence is a mean over clusters too, so many classes weaken it
     consistency_weight: float = 10.0

@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from combemb_lib.checks import check_number
 from combemb_lib.discovery import Clusters, discover, estimate_class_count
 from combemb_lib.discovery.clusters import name_clusters
-from combemb_lib.discovery.space import checked_rows
+from combemb_lib.discovery.kmeans import checked_rows
 from combemb_lib.methods.base import Method
 
 
@@ -50,8 +50,8 @@ class KMeans(_Clustering, name="kmeans"):
 class SemiSupervisedKMeans(_Clustering, name="ss-kmeans"):
     """k-means in which labelled rows stay in their class's cluster."""
 
-    whiten: bool = False  # True is what CombEmb's `discover` does, here with no learned embedding under it
+    refine: bool = False  # True is all that CombEmb's `discover` does, here with no learned embedding under it
 
     def _cluster(self, inputs: Any, labels: np.ndarray, n_classes: int | None) -> Clusters:
         given = self.n_classes if n_classes is None else n_classes
-        return discover(self._embed(inputs), labels, given, self.seed_, self.whiten)
+        return discover(self._embed(inputs), labels, given, self.seed_, self.refine)

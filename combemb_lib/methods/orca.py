@@ -33,7 +33,7 @@ class ORCA(HeadDiscoverer, name="orca"):
     """A supervised term with an adaptive margin, a pair term, and a term that keeps every output in use."""
 
     weight_decay: float = 5e-4
-    balance_weight: float = 1.0
+    balance_weight: float = 3.0
 
     def _heads(self, width: int) -> dict[str, nn.Module]:
         classifier = CosineClassifier(width, self.n_classes_)

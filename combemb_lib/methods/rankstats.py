@@ -57,7 +57,7 @@ class RankStats(TwoHeads, name="rankstats"):
     """Supervised training, then joint training on pairs chosen by ranking statistics."""
 
     top_k: int = 5
-    soft_targets: bool = False  # a pair's target is the share of its top k in common, rather than all or nothing
+    soft_targets: bool = True  # a pair's target is the share of its top k in common, rather than all or nothing
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -33,7 +33,7 @@ def pretrain(model: "NeuralMethod", backbone: Backbone, inputs: Inputs, callback
     start = repr(backbone), to_arrays(backbone.state_dict()), getattr(next(iter(backbone.early), None), "size", None)
     key = fingerprint(VERSION, content, start, model.simclr_epochs, model.seed_, model.amp)
     checkpoint = data_dir() / "simclr" / f"{key}.safetensors"
-    views = augment.drop if inputs.ndim == 2 else augment.wobble if inputs.shape[3] == 1 else augment.simclr
+    views = augment.simclr if inputs.ndim == 4 and inputs.shape[3] == 3 else augment.default_augment(inputs.shape[1:])
 
     model._place(backbone)
     with FileLock(checkpoint.with_suffix(".lock")), seeded(model.seed_, model._device):

@@ -19,7 +19,7 @@ STUDENT_TEMPERATURE = 0.1
 class SimGCD(Contrastive, HeadDiscoverer, name="simgcd"):
     """Each view's prediction is the target of the other's, and an entropy term keeps every output in use."""
 
-    balance_weight: float = 2.0  # epsilon
+    balance_weight: float = 1.0  # epsilon
 
     def _heads(self, width: int) -> dict[str, nn.Module]:
         return {"projector": self._projector(width), "classifier": CosineClassifier(width, self.n_classes_)}
