@@ -85,7 +85,7 @@ class Method(_Settings, Storable, BaseEstimator):
 
         Leaves the details in `discovery_`.
         """
-        inputs = self._read(X)
+        inputs = self._read_to_cluster(X)
         classes, labels = encode_labels(np.full(len(inputs), -1) if y is None else y, len(inputs))
         if labels.ndim == 2:
             raise ValueError("discover puts each row in one cluster, so y must hold one label a row, not several.")
@@ -104,6 +104,10 @@ class Method(_Settings, Storable, BaseEstimator):
 
     def _embed(self, inputs: Any) -> np.ndarray:
         raise NotImplementedError
+
+    def _read_to_cluster(self, X: Any) -> Inputs:
+        """What `_cluster` and `_assign` receive."""
+        return self._read(X)
 
     def _cluster(self, inputs: Any, labels: np.ndarray, n_classes: int | None) -> Clusters:
         return discover(self._embed(inputs), labels, n_classes, seed=self.seed_)
@@ -239,7 +243,7 @@ class Discovery:
 
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each later row."""
-        return self.model._assign(self.model._read(X), self.clusters)
+        return self.model._assign(self.model._read_to_cluster(X), self.clusters)
 
 
 def load_model(path: StrPath, backbone: nn.Module | None = None) -> Method:

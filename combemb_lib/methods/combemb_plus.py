@@ -15,6 +15,7 @@ from combemb_lib import losses
 from combemb_lib.checks import Inputs, check_number, encode_labels
 from combemb_lib.discovery import Clusters, discover
 from combemb_lib.metaclasses import code_shape
+from combemb_lib.methods.base import Method
 from combemb_lib.methods.combinatorial import CombinatorialMethod
 from combemb_lib.methods.teacher import Teacher
 from combemb_lib.metric import Metric, learn_metric
@@ -111,15 +112,16 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
             "watch_distinct_codes": losses.distinct_codes(scores),
         }
 
+    def _read_to_cluster(self, X: Any) -> Inputs:
+        """The backbone's own features. Discovery has no bit budget, and may meet classes that the codes never did."""
+        inputs = Method._read(self, X)
+        return inputs if inputs.ndim == 2 else self._predict(self._features, inputs)
+
     def _cluster(self, inputs: Any, labels: np.ndarray, n_classes: int | None) -> Clusters:
-        return discover(self._unquantised(inputs), labels, n_classes, seed=self.seed_)
+        return discover(inputs, labels, n_classes, seed=self.seed_)
 
     def _assign(self, inputs: Any, clusters: Clusters) -> np.ndarray:
-        return clusters.assign(self._unquantised(inputs))
-
-    def _unquantised(self, inputs: Inputs) -> np.ndarray:
-        """What the teacher saw. Discovery has no bit budget, and may meet classes that the codes never did."""
-        return np.asarray(inputs) if inputs.ndim == 2 else self._predict(self._features, inputs)
+        return clusters.assign(inputs)
 
 
 def _add_noise(spread: Tensor, rows: Tensor) -> Tensor:
