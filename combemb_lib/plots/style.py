@@ -138,7 +138,8 @@ def method_style(method: str) -> dict[str, Any]:
 def class_style(colour: Any, novel: bool, size: float = 6) -> dict[str, Any]:
     """Keywords for `ax.scatter`: small muted circles for a seen class, dark-edged triangles for a novel one."""
     if novel:
-        return {"color": colour, "marker": "^", "s": 2.2 * size, "edgecolors": BLACK, "linewidths": 0.3, "zorder": 3}
+        edge = min(0.06 * size, 0.3)  # a fixed width would blacken small markers
+        return {"color": colour, "marker": "^", "s": 2.2 * size, "edgecolors": BLACK, "linewidths": edge, "zorder": 3}
     return {"color": colour, "marker": "o", "s": size, "alpha": 0.45, "linewidths": 0, "zorder": 2}
 
 

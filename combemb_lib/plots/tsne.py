@@ -21,7 +21,7 @@ def plot_tsne(snapshot: Mapping[str, Any], title: str, highlight: int | None = N
     """One map of a `tsne_snapshot`. Seen classes are circles and novel ones triangles; `highlight` greys all others."""
     figure, ax = axes_for(ax, COLUMN, COLUMN)
     points, labels = np.asarray(snapshot["coordinates"][title]), np.asarray(snapshot["labels"])
-    size = float(np.clip(4000 / len(labels), 1.5, 10))
+    size = float(np.clip(4000 / len(labels), 2, 10))
     n_classes = len(snapshot["seen"]) + len(snapshot["novel"])
     named = []
     for novel, palette in ((False, style.SEEN_COLOURS), (True, style.NOVEL_COLOURS)):
