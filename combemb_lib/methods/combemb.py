@@ -24,14 +24,15 @@ class CombEmb(CombinatorialMethod, name="combemb"):
     """The paper's method: L_meta + alpha L_sim + beta L_cons.
 
     Table 1's variants are `positives_from="original"` (O->P), `anchors_from="combinatorial"` (C->C) and both (O->C).
-    After `fit`, `meta_class_sets_` (M, S) holds each set's meta-class for each of `classes_`.
+    After `fit`, `meta_class_sets_` (M, S) holds each set's meta-class for each of `classes_`, and `pair_threshold_`
+    the gamma in use.
     """
 
     batch_size: int = 256
     meta_classes: str = "clustering"  # or "random"
     subspace_width: int = 50  # Q
     temperature: float = 0.15  # tau
-    pair_threshold: float = 0.9  # gamma
+    pair_threshold: float | None = None  # gamma; None rises from 0.8 to 0.9 as the seen classes go from 10 to 40
     similarity_scale: float | None = 4.0  # kappa; None takes M, the plain dot product
     meta_weight: float = 1.0
     similarity_weight: float = 2.0  # alpha
@@ -48,7 +49,9 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         check_choice("anchors_from", self.anchors_from, _SPACES)
         check_number("subspace_width", self.subspace_width, 1)
         check_number("temperature", self.temperature, 1e-6)
-        check_number("pair_threshold", self.pair_threshold, 0, 1)
+        by_class_count = round(float(np.interp(len(self.classes_), (10, 40), (0.8, 0.9))), 3)
+        self.pair_threshold_ = by_class_count if self.pair_threshold is None else self.pair_threshold
+        check_number("pair_threshold", self.pair_threshold_, 0, 1)
 
     def _heads(self, width: int) -> dict[str, nn.Module]:
         size = self.n_sets_ * self.piece_width
@@ -93,7 +96,7 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         with torch.no_grad():
             other_view = self._forward(batch.views[1])[2]
         spaces = {"original": pieces, "combinatorial": embedding}
-        positives = losses.pseudo_positives(spaces[self.positives_from], n_labelled, self.pair_threshold)
+        positives = losses.pseudo_positives(spaces[self.positives_from], n_labelled, self.pair_threshold_)
         scale = self.n_sets_ if self.similarity_scale is None else self.similarity_scale
         targets = losses.meta_targets(batch.labels, self._sets, self.n_levels_)
         meta = losses.meta_loss(scores[:n_labelled], targets, self.temperature)
