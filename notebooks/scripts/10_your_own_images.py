@@ -85,11 +85,12 @@ plot_collection(data)
 #
 # [CombEmbPlus](11_beyond_the_paper.ipynb) learns a short code for every image, from your labels and from which images
 # look alike. The images are then grouped, with one group tied to each named class. Any further group is a *proposal*.
+# Look-alike classes are easily counted as one, so a first round proposes two more groups than it estimates.
 # The results go in a new folder each time, so no earlier round is ever overwritten.
 
 # %%
 model = config.build(data)
-result = organise(data, output_dir, model=model, n_classes=n_classes or None, callback=LiveCurves())
+result = organise(dataset, output_dir, corrections, model, n_classes or None, callback=LiveCurves())
 save_contact_sheets(result)
 print(f"{result}\nWritten to {result.folder}:", *sorted(path.name for path in result.folder.iterdir()))
 if result.new_classes:
@@ -97,11 +98,12 @@ if result.new_classes:
 
 # %% [markdown]
 # Each row runs from the group's surest image to its least sure, so strangers gather on the right. A row that shows one
-# thing throughout is a class. Two rows of the same thing are one class seen in two poses or styles: give both the same
-# name. The `new-*.png` files show more of each group.
+# thing throughout is a class. Two rows of the same thing are one class in two poses or styles: give both the same
+# name, which may be one that you already use. The `new-*.png` files show more of each group.
 #
 # The other unlabelled images were put with classes that you had named. Look at their right-hand ends too: this is
-# where a new class hides when it resembles an old one.
+# where a new class hides when it resembles an old one. If you spot one, label a few of its images, or raise
+# `n_classes`.
 
 # %%
 if joined := [name for name in data.class_names if len(result.members(name))]:
@@ -182,7 +184,7 @@ if is_demonstration:
 
 # %% [markdown]
 # The classes that had no folder now have names, and the images that were left unlabelled have followed the few that
-# were labelled.
+# were labelled. Part of the gain is simply that groups of one class have merged.
 #
 # ## Takeaways
 #
