@@ -28,6 +28,7 @@ class Stage(NamedTuple):
     centres: np.ndarray  # (clusters, D)
     is_new: np.ndarray  # (free centres,) whether the centre wins too few labelled rows to be part of a seen class
     silhouette: float  # the mean of 1 - (distance to the nearest centre) / (distance to the next)
+    won: np.ndarray  # (2, clusters) how many labelled and unlabelled rows are nearest to each centre
 
 
 def checked_rows(embedding: ArrayLike, y: ArrayLike, n_clusters: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -129,7 +130,7 @@ class Problem:
             labelled_gain, labelled_won, _ = _contest(self.labelled, self.labels, centres, weights)
             odds = won[:seen].sum() / max(labelled_won[:seen].sum(), 1)
             is_new = ((odds * labelled_won < 0.6 * won) & (won >= 3))[seen:]
-            yield Stage(centres, is_new, silhouette)
+            yield Stage(centres, is_new, silhouette, np.stack([labelled_won, won]))
             if (surplus := len(centres) - n_clusters) <= 0:
                 return
             at_once = max(1, surplus // 8, min(surplus, int((~is_new).sum())) // 2)

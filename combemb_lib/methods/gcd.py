@@ -56,6 +56,7 @@ class Contrastive(Discoverer):
 class GCD(Contrastive, name="gcd"):
     """Its head is DINO's and serves only in training, so the class count is not needed until `discover`."""
 
+    temperature: float = 0.3
     output_width: int = 128
 
     def _check_settings(self) -> None:

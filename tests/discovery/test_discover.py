@@ -54,6 +54,12 @@ def test_a_second_look_of_a_seen_class_is_not_a_new_class():
     assert estimate_class_count(rows, np.where((truth < 3) & (np.arange(480) % 2 == 0), truth, -1)) == 4
 
 
+def test_a_novel_class_close_to_a_seen_one_is_counted():
+    rows, y, truth = blobs([200] * 5, 3)
+    rows[truth == 3] += 0.7 * (rows[truth == 0].mean(0) - rows[truth == 3].mean(0))
+    assert estimate_class_count(rows, y) == 5
+
+
 def test_on_digits_refining_helps_and_confidence_finds_the_errors():
     rows, truth = load_digits(return_X_y=True)
     y = np.where((truth < 7) & (np.arange(len(truth)) % 3 == 0), truth, -1)
