@@ -49,13 +49,14 @@ def parameter_names(notebook: Path) -> list[str]:
 def execute(source: Path, target: Path, parameters: dict[str, Any], cwd: Path | None = None) -> NotebookNode:
     """Run `source` with papermill. `target` gets the executed copy, with the traceback if a cell fails."""
     import papermill
+    from traitlets.config import Config
 
+    encrypted = Config(KernelManager={"transport_encryption": "auto"})
+    options = {"kernel_name": KERNEL["name"], "request_save_on_cell_execute": False, "config": encrypted}
     failure = None
     with atomic_path(target) as scratch:
         try:
-            notebook = papermill.execute_notebook(
-                source, scratch, parameters, kernel_name=KERNEL["name"], cwd=cwd, request_save_on_cell_execute=False
-            )
+            notebook = papermill.execute_notebook(source, scratch, parameters, cwd=cwd, **options)
         except papermill.PapermillExecutionError as error:
             failure = f"{error.ename}: {error.evalue}"
     if failure := failure or _swallowed_error(notebook):

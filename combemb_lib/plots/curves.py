@@ -1,5 +1,6 @@
 """Retrieval curves (the supplement's Figures 2 and 3), and any table as a dot plot."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,15 @@ from matplotlib.lines import Line2D
 from combemb_lib.experiments.tables import Table, heading
 from combemb_lib.plots.style import (
     BLACK,
+    BLUE,
     COLUMN,
+    GREEN,
     GREY,
+    ORANGE,
     PAGE,
     PALE,
-    PALETTE,
+    PURPLE,
+    SKY,
     VERMILION,
     method_style,
     paper_style,
@@ -63,7 +68,7 @@ def _panels(runs: pd.DataFrame, curve: str, x_label: str) -> Figure:
         [Line2D([], [], **style) for style in styles.values()],
         [plain(label) for label in styles],
         loc="outside lower center",
-        ncols=min(len(styles), 6 if width == PAGE else 3),
+        ncols=min(len(styles), 4 if width == PAGE else 3),
         title=f"Mean of {count} runs; bands span the lowest to the highest" if most > 1 else None,
         title_fontsize=7,
         handlelength=2.8,
@@ -73,13 +78,12 @@ def _panels(runs: pd.DataFrame, curve: str, x_label: str) -> Figure:
 
 def _styles(runs: pd.DataFrame) -> dict[str, dict[str, Any]]:
     """A method's first row has the method's look. Further variants of it get a colour and a marker of their own."""
-    styles = {}
-    rows = runs.drop_duplicates("label")
-    for place, (label, method, is_variant) in enumerate(
-        zip(rows["label"], rows["method"], rows["method"].duplicated(), strict=True)
-    ):
-        own = {"color": PALETTE[place % len(PALETTE)], "marker": "<>phd8"[place % 6]} if is_variant else {}
-        styles[label] = method_style(method) | own
+    rows, styles = runs.drop_duplicates("label"), {}
+    spare_looks = cycle(zip((SKY, GREEN, BLUE, PURPLE, ORANGE), "<>phd", strict=True))
+    for label, method, is_variant in zip(rows["label"], rows["method"], rows["method"].duplicated(), strict=True):
+        styles[label] = method_style(method)
+        if is_variant:
+            styles[label]["color"], styles[label]["marker"] = next(spare_looks)
     return styles
 
 
