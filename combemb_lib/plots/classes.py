@@ -88,7 +88,7 @@ def plot_codeword_similarity(
     top = brightest or max(np.nanmax(hidden_diagonal), 1)
     _heat_map(ax, hidden_diagonal, top, f"shared digits, of {codewords.shape[1]}")
     thickness = 1.2 if few else 0.6
-    box = {"fill": False, "edgecolor": "red", "linewidth": thickness, "zorder": 4, "clip_on": False}
+    box: dict[str, Any] = {"fill": False, "edgecolor": "red", "linewidth": thickness, "zorder": 4, "clip_on": False}
     box["path_effects"] = [withStroke(linewidth=1.9 * thickness, foreground="white")]  # shows in greyscale too
     for row in range(n_seen, len(order)):
         for columns, line in zip(nearest_classes(similarity, row), ("-", (0, (1, 1))), strict=True):

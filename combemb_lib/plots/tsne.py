@@ -30,7 +30,7 @@ def plot_tsne(snapshot: Mapping[str, Any], title: str, highlight: int | None = N
         colours[classes] = _colours(palette, len(classes))
         shown = np.isin(labels, classes)
         if highlight is not None:
-            ax.scatter(*points[shown].T, s=size, color=PALE, linewidths=0, rasterized=True)
+            ax.scatter(points[shown, 0], points[shown, 1], s=size, color=PALE, linewidths=0, rasterized=True)
             shown &= labels == highlight
         ax.scatter(*points[shown].T, **class_style(colours[labels[shown]], novel, size), rasterized=True)
         if novel or n_classes <= _NAMED or highlight is not None:

@@ -81,8 +81,8 @@ shown = [0, is_novel.argmax()]
 plot_scores(s[shown].numpy(), [f"{'novel' if is_novel[i] else 'seen'}: {data.class_names[truth[i]]}" for i in shown])
 
 # %% [markdown]
-# Each column is one coarse classifier, and the dot is its answer. The novel image gets a code like any other, but its
-# pattern of dots is one that no label asked for.
+# Each column is one coarse classifier, and the dot is its answer. The novel image gets a code like any other. Since the
+# columns answer separately, that code need not be any seen class's codeword.
 #
 # **Search** stores only the code $c$ of each database image. The query keeps its whole table of scores, and adds up the
 # entries that a stored code points to. As only one side is rounded, this is called *asymmetric* search:
@@ -165,7 +165,7 @@ plot_meta_loss(360 * turned, {tau: -(toy_s / tau).log_softmax(dim=1)[:, 0] for t
 # $$P_i = \lbrace j : \cos(\pi_i, \pi_j) \ge \gamma \rbrace .$$
 
 # %%
-gamma = model.pair_threshold
+gamma = model.pair_threshold_
 similarity = normalize(pi) @ normalize(pi).T
 positives = (similarity >= gamma) | torch.eye(len(rows), dtype=torch.bool)
 positives = positives[L:]  # only unlabelled images look for partners
@@ -179,9 +179,9 @@ save_figure(plot_pairs(similarity.numpy(), truth, is_novel, gamma), output_dir /
 
 # %% [markdown]
 # A perfect guess would fill the blocks on the diagonal. Look at the lower right corner: those blocks are the novel
-# classes, found with no labels. A high $\gamma$ misses true pairs, so a class can stay in several pieces. A low one
-# joins different classes, and training then reinforces the mistake. **Stated:** $\gamma$ is 0.85 for CIFAR-10 and 0.95
-# elsewhere.
+# classes, found with no labels. Marks off the diagonal are images that the model has joined to a look-alike class. A
+# low $\gamma$ makes more of these, and training then reinforces them. A high one misses true pairs, so a class can stay
+# in several pieces. **Stated:** $\gamma$ is 0.85 for CIFAR-10 and 0.95 elsewhere.
 #
 # In JupyterLab, move $\gamma$. The menu picks pairs by the cosine of $z$ instead, a variant in the supplement's Table
 # 1.
@@ -290,8 +290,8 @@ plot_codewords(cifar["codewords"], cifar["class_names"], cifar["novel"])
 # <details><summary>Answer</summary>
 #
 # With $d$ different digits the cosine is $(M - d - d/3) / M$: 0.89 for one digit and 0.78 for two. So one, and at
-# $\gamma = 0.95$ none. Count them for the model with `(code[L:, None] != code).sum(2)[positives].bincount()`. A few of
-# its positives differ in more, because a piece near a border has its $\pi$ between two prototypes.
+# $\gamma = 0.95$ none. Count them for the model with `(code[L:, None] != code).sum(2)[positives].bincount()`. Some may
+# differ in more, as its $\gamma$ is lower, and a piece near a border has its $\pi$ between two prototypes.
 #
 # </details>
 #

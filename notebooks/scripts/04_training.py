@@ -65,7 +65,7 @@ save_figure(plot_training(model.history_), output_dir / "training_curves")
 # The last two panels are not trained on, and need no labels, so you can watch them on your own data too:
 #
 # - **Codes in a batch** should fall as classes gather, and stay well above the number of classes.
-# - **The share of pairs above** $\gamma$ should rise towards the share of pairs that really are of one class. With $C$
+# - **The share of pairs above** $\gamma$ should settle near the share of pairs that really are of one class. With $C$
 #   classes of equal size, that is about $1/C$.
 
 # %%
@@ -104,8 +104,8 @@ scores.filter(columns).rename(columns=columns).round(3).convert_dtypes()
 #
 # **Merging** is the quiet one. With labels alone, $L_\text{meta}$ looks better than ever and seen classes are found
 # well, yet the novel score is down near that of the ordinary classifier in [notebook 1](01_open_set_problem.ipynb). The
-# only hint is that the share of pairs exceeds $1/C$: too few groups. This is the method's usual failure, whenever
-# $L_\text{meta}$ outweighs the rest.
+# only hint is a share of pairs well over $1/C$, which means too few groups. This is the method's usual failure,
+# whenever $L_\text{meta}$ outweighs the rest.
 #
 # | You see | It means | Try |
 # |---|---|---|
@@ -169,7 +169,8 @@ print("This run was trained on:", result.record["hardware"])
 #
 # The defaults are **ours**, made for schedules of a minute. The paper's settings are *presets*, one for each benchmark.
 # **Stated:** every value in their columns, except `similarity_scale`, which is our reading of Eq. 6 (`None` means
-# $\kappa = M$). `prototype_rate` multiplies the learning rate of the prototypes.
+# $\kappa = M$). `prototype_rate` multiplies the learning rate of the prototypes. By default $\gamma$ rises with the
+# number of seen classes, so `pair_threshold` is `None`; a fitted model has its value in `pair_threshold_`.
 
 # %%
 benchmarks = "paper-cifar10", "paper-cifar100", "paper-nus-wide", "paper-cub"
@@ -199,8 +200,7 @@ print(f"mAP of novel queries: {cifar['map']:.3f} (one run)")
 save_figure(plot_training(cifar["history"]), output_dir / "training_curves_cifar10")
 
 # %% [markdown]
-# The shapes are those of the healthy run above, and with ten classes the share of pairs again settles a little under
-# 0.1.
+# The shapes are those of the first run above, and with ten classes the share of pairs again settles near 0.1.
 #
 # ## Takeaways
 #

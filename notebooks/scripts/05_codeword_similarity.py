@@ -137,10 +137,9 @@ print_relatives(cifar, 3)
 
 # %% [markdown]
 # **Stated:** in the supplement's figure, from a VGG trained on the images, dog is nearest to cat and then deer, and
-# automobile is near airplane and ship. **Our run reproduces that only in part.** Deer and dog are nearest to other
-# animals, but dog is no nearer to cat than chance, and automobile is near nothing. A likely reason is that our defaults
-# weight $L_\text{sim}$ far more than the paper does, and it pushes look-alike classes apart. Ten classes leave room for
-# all the codewords to be far from each other.
+# automobile is near airplane and ship. **Our run agrees in part.** Dog is nearest to cat here too, and deer to horse.
+# Automobile is near nothing much: it shares as many digits with horse as with truck. Only the larger counts carry
+# meaning, and ten classes leave room for all the codewords to be far apart.
 #
 # With 100 classes the codewords are more crowded, and there are closer relatives to find. Here are the first novel
 # classes of CIFAR-100, with the digits that they share out of 12. The whole matrix is saved as
@@ -194,6 +193,6 @@ print_relatives(cifar100, 12)
 # <details><summary>Answer</summary>
 #
 # Nothing then gathers a novel class or pushes it away from the seen ones. Its images scatter over the codes of several
-# seen classes, so the share drops, and its codeword moves towards that of the seen class that takes most of them.
+# seen classes, so the share drops. Its codeword can move close to that of the seen class that takes most of them.
 #
 # </details>

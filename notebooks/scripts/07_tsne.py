@@ -73,8 +73,8 @@ save_figure(plot_tsne_panels(maps), output_dir / f"figure4_{data.name}")
 # %% [markdown]
 # Look at the triangles, which are the novel classes. Ask two things of each: is it in one piece, and has it an island
 # to itself? GPQ leaves them pressed against seen classes. k-means finds islands, but keeps the mistakes of its one
-# clustering. CombEmb sets them apart, though it may cut a class into pieces, since nothing tells it how many classes
-# there are. The seen classes (circles) are tidy in all three maps, so they tell the methods apart very little.
+# clustering. CombEmb finds islands without being told how many, but it can cut a class into pieces, or leave a piece on
+# a look-alike. The seen classes (circles) are tidy in all three maps.
 #
 # ## Check the picture with a number
 #
@@ -110,15 +110,16 @@ print(f"Purity and mAP ({data.name}, {profile} profile, one run)")
 pd.DataFrame(rows).T.round(3)
 
 # %% [markdown]
-# The two novel purities are close, so the maps are faithful to the neighbourhoods. Purity is kinder than mAP, though. A
-# class that is cut into several tight clumps still has pure neighbours, while a search has to find *all* the clumps
-# before anything else. To see that, follow the novel class that GPQ keeps least pure through the three maps.
+# On this split k-means, which knows the number of classes, scores a little higher than CombEmb, and both are far above
+# GPQ. The two novel purities are close, so the maps are faithful to the neighbourhoods. Purity is kinder than mAP,
+# though. A class that is cut into several tight clumps still has pure neighbours, while a search has to find *all* the
+# clumps before anything else. To see that, follow the novel class that GPQ keeps least pure through the three maps.
 
 # %%
 on_map = purity(maps["coordinates"]["GPQ"])
 hardest = min(np.unique(labels[is_novel]), key=lambda label: on_map[labels == label].mean())
 
-figure, axes = subplots(1, 3, PAGE, 2.45)
+figure, axes = subplots(1, len(results), PAGE, 2.45)
 for ax, title in zip(axes, results, strict=True):
     plot_tsne(maps, title, highlight=hardest, ax=ax)
 figure
