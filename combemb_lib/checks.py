@@ -82,7 +82,7 @@ def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 def is_labelled(labels: np.ndarray) -> np.ndarray:
     """(N,) bool, for single- or multi-label `labels`."""
-    return labels >= 0 if labels.ndim == 1 else labels.astype(bool).any(1)
+    return labels >= 0 if labels.ndim == 1 else labels.sum(1) > 0
 
 
 def check_number(name: str, value: Any, low: float = 0, high: float = math.inf, whole: bool = False) -> None:

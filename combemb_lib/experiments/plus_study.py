@@ -1,6 +1,7 @@
 """CombEmbPlus's ablation, and the hard conditions under which it is compared with PQ."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from combemb_lib.checks import check_choice
 from combemb_lib.datasets import Split
 from combemb_lib.experiments.config import Config
 
-PLUS_ROWS = {
+PLUS_ROWS: dict[str, dict[str, Any]] = {
     label: {"method": "combemb+", "settings": settings}
     for label, settings in {
         "CombEmbPlus": {},
@@ -18,7 +19,7 @@ PLUS_ROWS = {
         "No labels": {"use_labels": False},
     }.items()
 }
-STRESS_ROWS = {
+STRESS_ROWS: dict[str, dict[str, Any]] = {
     "PQ": {"method": "pq"},
     "PQ, byte pieces": {"method": "pq", "settings": {"piece_bits": 8}},
     "CombEmbPlus": {"method": "combemb+"},

@@ -158,7 +158,8 @@ class NeuralMethod(Method):
         if inputs.ndim == 2:
             self.scaler_ = self._fit_scaler(np.asarray(inputs), labels)
             inputs = self.scaler_(inputs)
-        self.network_shape_, self.history_ = tuple(inputs.shape[1:]), []
+        self.network_shape_ = tuple(inputs.shape[1:])
+        self.history_: list[dict[str, Any]] = []
         stem = None
         if folder is not None:
             settings = {**self.get_params(deep=False), "device": None}

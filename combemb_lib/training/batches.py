@@ -49,8 +49,7 @@ class _Shuffler:
 class Batches:
     """Draws `size` rows a step, `labelled_share` of them labelled (None: their share of the data).
 
-    Inputs stay on the device if they fit, and are streamed if not. With `partners`, an (N, k) table of rows, every
-    view after the first shows one of the row's partners.
+    Inputs stay on the device if they fit, and are streamed if not.
     """
 
     def __init__(
@@ -62,7 +61,6 @@ class Batches:
         size: int,
         labelled_share: float | None = 0.5,
         n_views: int = 2,
-        partners: np.ndarray | None = None,
         device: torch.device,
         seed: int = 0,
     ) -> None:
@@ -76,34 +74,28 @@ class Batches:
         self._counts = self.n_labelled, size - self.n_labelled
         self._shufflers = [_Shuffler(pool, [seed, which]) for which, pool in enumerate(pools)]
         self.steps_per_epoch = max(1, len(pools[0]) // self.n_labelled if self.n_labelled else len(pools[1]) // size)
-        self.inputs, self.augment, self.n_views, self.partners = inputs, augment, n_views, partners
-        self.device, self.seed = device, seed
+        self.inputs, self.augment, self.n_views, self.device = inputs, augment, n_views, device
 
         # `load` refills these buffers in place, so that a recorded CUDA graph keeps reading the right memory.
         self._labels = torch.from_numpy(labels).to(device)
-        self._rows = torch.zeros(1 if partners is None else n_views, size, dtype=torch.long, device=device)
+        self._rows = torch.zeros(size, dtype=torch.long, device=device)
         self._progress = torch.zeros((), device=device)
         self.resident = fits_on_device(inputs, device)
-        self._data = to_tensor(inputs if self.resident else inputs[np.zeros(self._rows.numel(), int)]).to(device)
+        self._data = to_tensor(inputs if self.resident else inputs[np.zeros(size, int)]).to(device)
 
     def load(self, step: int, progress: float) -> None:
         """The host's part of a step: choose its rows and send them, without waiting for the device."""
-        rows = np.concatenate([s.take(step, n) for s, n in zip(self._shufflers, self._counts, strict=True)])[None]
-        if self.partners is not None:
-            rng = np.random.default_rng([self.seed, 2, step])
-            choices = rng.integers(self.partners.shape[1], size=(self.n_views - 1, rows.size))
-            rows = np.concatenate([rows, self.partners[rows, choices]])
+        rows = np.concatenate([s.take(step, n) for s, n in zip(self._shufflers, self._counts, strict=True)])
         self._send(rows, self._rows)
         self._progress.fill_(progress)
         if not self.resident:
-            self._send(self.inputs[rows.ravel()], self._data)
+            self._send(self.inputs[rows], self._data)
 
     def make(self) -> Batch:
         """The device's part: gather and augment what `load` chose."""
-        chosen = self._data.index_select(0, self._rows.flatten()) if self.resident else self._data
-        sources = as_float(chosen).chunk(len(self._rows))
-        views = [self.augment(sources[view % len(sources)]) for view in range(self.n_views)]
-        return Batch(views, self._labels[self._rows[0, : self.n_labelled]], self._rows[0], self._progress)
+        chosen = as_float(self._data.index_select(0, self._rows) if self.resident else self._data)
+        views = [self.augment(chosen) for _ in range(self.n_views)]
+        return Batch(views, self._labels[self._rows[: self.n_labelled]], self._rows, self._progress)
 
     def _send(self, values: Inputs, buffer: Tensor) -> None:
         on_cuda = self.device.type == "cuda"
