@@ -62,14 +62,15 @@ class Config:
 
     @property
     def method_class(self) -> type[Method]:
-        return _as_class(self.method)
+        return (METHODS | CONTROLS)[self.method] if isinstance(self.method, str) else self.method
 
     def replace(self, **changes: Any) -> Self:
         """A changed copy. `settings` adds to the present ones, of which another method keeps those it has too."""
-        method = dataclasses.replace(self, **changes | {"settings": {}}).method_class
-        kept = {name: value for name, value in self.settings.items() if name in _keywords(method)}
-        renamed = {"label": ""} if method is not self.method_class else {}
-        return dataclasses.replace(self, **renamed | changes | {"settings": kept | dict(changes.get("settings", {}))})
+        added = dict(changes.pop("settings", {}))
+        changed = dataclasses.replace(self, settings={}, **changes)
+        kept = {name: value for name, value in self.settings.items() if name in _keywords(changed.method_class)}
+        label = changes.get("label", self.label if changed.method_class is self.method_class else "")
+        return dataclasses.replace(changed, settings=kept | added, label=label)
 
     def load(self) -> tuple[Dataset, Split]:
         """The data and its split."""
@@ -157,10 +158,6 @@ def as_text(settings: Mapping[str, Any]) -> str:
         return value.item() if isinstance(value, np.generic) else getattr(value, "__name__", type(value).__name__)
 
     return json.dumps(dict(settings), default=name, sort_keys=True, separators=(",", ":"))
-
-
-def _as_class(method: str | type[Method]) -> type[Method]:
-    return (METHODS | CONTROLS)[method] if isinstance(method, str) else method
 
 
 def _keywords(method: Any) -> list[str]:

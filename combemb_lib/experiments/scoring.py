@@ -72,7 +72,7 @@ def grouping_scores(model: Method, X: Any, labels: np.ndarray, split: Split, n_c
 
 def _can_find(asked: np.ndarray, stored: np.ndarray) -> np.ndarray:
     """(Q,) whether each query has a relevant item."""
-    return np.isin(asked, stored) if asked.ndim == 1 else asked[:, stored.any(0)].any(1)
+    return np.isin(asked, stored) if asked.ndim == 1 else asked @ stored.any(0) > 0
 
 
 def _by_cosine(

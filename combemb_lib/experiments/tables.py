@@ -53,7 +53,7 @@ def heading(column: str, value: Any) -> str:
 
 @dataclass(repr=False)
 class Table:
-    """`frame` has a line a cell: its row and column, `score`, `mean`, `std`, `count`, `source` and `text`."""
+    """`frame` has a line a cell: its row and column, `method`, `score`, `mean`, `std`, `count`, `source` and `text`."""
 
     frame: pd.DataFrame
     rows: list[str]
@@ -131,8 +131,9 @@ def table(
         runs = _under_every_bit_length(runs)
     _refuse_mixed_cells(runs, rows + columns)
 
-    values = runs[rows + columns + scores].melt(rows + columns, scores, "score").dropna(subset="value")
-    cells = values.groupby([*rows, *columns, "score"], sort=False, dropna=False)["value"].agg(["mean", "std", "count"])
+    keys = list(dict.fromkeys([*rows, *columns, *runs.columns.intersection(["method"])]))
+    values = runs[keys + scores].melt(keys, scores, "score").dropna(subset="value")
+    cells = values.groupby([*keys, "score"], sort=False, dropna=False)["value"].agg(["mean", "std", "count"])
     cells = cells.reset_index().assign(source="measured")
     cells["text"] = [_cell_text(*numbers) for numbers in cells[["mean", "std", "count"]].itertuples(index=False)]
     profiles = f", {' and '.join(runs['profile'].unique())} profile" if "profile" in runs else ""

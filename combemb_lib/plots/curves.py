@@ -11,17 +11,14 @@ from matplotlib.lines import Line2D
 
 from combemb_lib.experiments.tables import Table, heading
 from combemb_lib.plots.style import (
-    BLACK,
     BLUE,
     COLUMN,
     GREEN,
-    GREY,
     ORANGE,
     PAGE,
     PALE,
     PURPLE,
     SKY,
-    VERMILION,
     method_style,
     paper_style,
     plain,
@@ -106,7 +103,7 @@ def dot_plot(table: Table) -> Figure:
     figure, axes = subplots(down, across, PAGE if across > 1 else COLUMN, height, sharey=True, squeeze=False)
     for ax, column in zip(axes.flat, columns, strict=False):
         for cell in cells[[other == column for other in cells["column"]]].itertuples():
-            colour = GREY if cell.source == "reported" else VERMILION if cell.row.startswith("CombEmb") else BLACK
+            colour = method_style(str(getattr(cell, "method", "")))["color"]
             face = "white" if cell.source == "reported" else colour
             ax.errorbar(cell.mean, rows.index(cell.row), xerr=cell.std, fmt="o", color=colour, mfc=face, linewidth=0.8)
         ax.set_title(plain(", ".join(column), 60))
@@ -120,5 +117,5 @@ def dot_plot(table: Table) -> Figure:
     axes[0, 0].set_yticks(range(len(rows)), [plain(row) for row in rows])
     axes[0, 0].set_ylim(len(rows) - 0.5, -0.5)
     scores = ", ".join(heading("score", name) for name in cells["score"].unique())
-    figure.supxlabel(f"{plain(scores)} (mean and standard deviation)")
+    figure.supxlabel(plain(scores) + (" (mean and standard deviation)" if cells["std"].notna().any() else ""))
     return figure

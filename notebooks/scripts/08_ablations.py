@@ -18,7 +18,7 @@ all_splits = False  # average over the three reported splits instead
 seed = [0]  # one seed or several
 preset = ""  # a named recipe, such as paper-cifar10
 settings = {}  # CombEmb's keywords, such as {"learning_rate": 2e-4}; other methods take those that they share
-published = ["cifar10-features", "cifar100-features", "cub100-features"]  # the tables show the first in full
+published = "cifar10-features"  # the data set whose shipped results fill the tables
 device = "auto"
 output_dir = "figures"
 
@@ -45,8 +45,8 @@ TABLE_1_ROWS
 # features of CIFAR-10, three splits a cell. Both put the controls of notebook 6 underneath.
 
 # %%
-real = pd.concat([load_results("ablations", datasets=published), load_results("retrieval", datasets=published)])
-real = real.drop_duplicates(["dataset", "label", "bits", "split", "seed"])
+real = load_results("ablations", datasets=[published])
+controls = select(load_results("retrieval", datasets=[published]), CONTROL_ROWS)
 
 
 def live(rows, name):
@@ -56,7 +56,8 @@ def live(rows, name):
 
 
 def measured(rows, name, reported=None):
-    runs = select(real[real["dataset"] == published[0]], rows | CONTROL_ROWS)
+    complete = select(real, rows).groupby("bits").filter(lambda runs: runs["label"].nunique() == len(rows))
+    runs = pd.concat([complete, controls[controls["bits"].isna() | controls["bits"].isin(complete["bits"])]])
     return table(runs, columns="bits", reported=reported).save(output_dir / name)
 
 
@@ -73,14 +74,16 @@ def measured(rows, name, reported=None):
 dot_plot(live(LOSS_ROWS, "losses"))
 
 # %% [markdown]
-# LIVE_LOSS
+# On digits, the meta-class loss alone is far worse than raw pixels: it rewards only telling seen classes apart, so novel
+# ones are folded into them. The similarity loss does most to prevent that. Now the same on real features.
 
 # %%
 losses = measured(LOSS_ROWS, "losses")
 save_figure(dot_plot(losses), output_dir / "losses")
 
 # %% [markdown]
-# REAL_LOSS
+# The pattern holds. The surprise is how little the meta-class loss, and with it every label, adds here: these features
+# already keep the classes apart, and the two unsupervised terms find them.
 #
 # ## Table 1: in which space should pairs be found, and pulled?
 #
@@ -106,7 +109,7 @@ live(TABLE_1_ROWS, "table1")
 
 # %% [markdown]
 # **The paper states** that its own choice is best at every length. Its rows stand last in the next table, marked as
-# reported. They come from a VGG fine-tuned on the images, so compare the *order* of their rows with ours, not the values.
+# reported. They come from a VGG fine-tuned on the images, so compare their *order* with ours, not their values.
 
 # %%
 table1 = measured(TABLE_1_ROWS, "table1_similarity_loss", REPORTED_TABLE_1)
@@ -146,10 +149,11 @@ save_figure(dot_plot(table2), output_dir / "table2_meta_classes")
 # variant, on every data set, as a change from CombEmb.
 
 # %%
-pairing = ["dataset", "bits", "split", "seed"]
-variants = select(real, LOSS_ROWS | TABLE_1_ROWS | TABLE_2_ROWS)
+pairing = ["dataset", "preset", "bits", "split", "seed"]
+everything = load_results("ablations")
+variants = select(everything, LOSS_ROWS | TABLE_1_ROWS | TABLE_2_ROWS)
 variants = variants[(variants["method"] == "combemb") & (variants["overrides"] != "{}")]
-paired = variants.merge(select(real, ["CombEmb"])[[*pairing, "map"]], on=pairing, suffixes=("", "_combemb"))
+paired = variants.merge(select(everything, ["CombEmb"])[[*pairing, "map"]], on=pairing, suffixes=("", "_combemb"))
 paired["change in mAP"] = paired["map"] - paired["map_combemb"]
 
 changes = table(paired, "change in mAP").save(output_dir / "ablation_changes")
@@ -173,11 +177,12 @@ save_figure(figure, output_dir / "ablation_changes")
 #
 #    <details><summary>Answer</summary>
 #
-#    Do not expect them to. A seed redraws the labelled half, the meta-class sets and the weights. Whether one novel class
-#    merges with a seen one can turn on that, and it moves mAP by more than close variants differ.
+#    Do not expect them to. A seed redraws the labelled half, the meta-class sets and the weights. Whether a novel
+#    class merges with a seen one can turn on that, and it moves mAP by more than close variants differ.
 #    </details>
 #
-# 2. Run `live({"Only itself": {"settings": {"pair_threshold": 1.0}}}, "threshold")`. What is left of the similarity loss?
+# 2. Run `live({"Only itself": {"settings": {"pair_threshold": 1.0}}}, "threshold")`. What is left of the similarity
+#    loss?
 #
 #    <details><summary>Answer</summary>
 #

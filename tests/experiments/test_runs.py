@@ -28,7 +28,7 @@ def config(tmp_path, monkeypatch):
 
 
 def forbid_training(monkeypatch):
-    monkeypatch.setattr("combemb_lib.methods.neural.train", lambda *_: pytest.fail("trained again"))
+    monkeypatch.setattr(torch.optim, "AdamW", lambda *_, **__: pytest.fail("trained again"))
 
 
 def test_a_second_run_is_loaded_with_the_same_scores_and_model(config, monkeypatch):
