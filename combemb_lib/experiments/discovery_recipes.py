@@ -8,7 +8,8 @@ _SGD: Settings = {"optimiser": "sgd", "learning_rate": 0.1}
 _ADAMW: Settings = {"optimiser": "adamw", "learning_rate": 3e-3}
 _HARD_RANKS: Settings = {"top_k": 5, "soft_targets": False}
 
-# Four candidates a method, of which the first keeps the published CIFAR-10 values. The winners are the defaults.
+# Four candidates a method, of which the first keeps the published CIFAR-10 values. The winners are the defaults,
+# except that RankStats, NCL and DualRank halve the rate, as their default run is twice as long as a tuning run.
 CANDIDATES: dict[str, list[Settings]] = {
     "dtc": [
         _SGD | {"learning_rate": 0.05, "pca_start": False, "divergence_weight": 1.0},

@@ -20,6 +20,7 @@ from combemb_lib.training import Batch, Terms
 class TwoHeads(HeadDiscoverer):
     """The trainer of RankStats, NCL and DualRank: cross-entropy, a pair loss and a ramped consistency loss."""
 
+    learning_rate: float = 1.5e-3  # lower it for longer runs: once the head saturates, its outputs die for good
     supervised_share: float = 0.5  # the supervised stage's length, as a share of the main stage's
     consistency_weight: float = 5.0  # lambda
     ramp_share: float = 0.25  # the share of the main stage over which that weight rises

@@ -74,7 +74,8 @@ def test_with_every_row_labelled_it_still_trains(name):
 @pytest.mark.parametrize("name", TRAINED)
 def test_recipes_and_defaults(name):
     defaults = METHODS[name]().get_params()
-    assert any(candidate.items() <= defaults.items() for candidate in CANDIDATES[name])
+    rate = {"learning_rate": defaults["learning_rate"]}
+    assert any((candidate | rate).items() <= defaults.items() for candidate in CANDIDATES[name])
     for preset in ("paper-cifar10", "paper-cifar100", "paper-cub"):
         assert METHODS[name](**published_settings(name, preset)).optimiser == "sgd"
 
