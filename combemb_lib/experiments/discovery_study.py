@@ -13,21 +13,19 @@ from combemb_lib.methods import METHODS
 
 TUNING_ROWS, TUNING_STEPS = 8000, 300
 
-_REFINED = {"method": "ss-kmeans", "settings": {"refine": True}}
-DISCOVERY_ROWS: dict[str, dict[str, Any]] = {  # a row's label -> how its Config differs from CombEmb's
-    label: {"task": "discovery", **row}
-    for label, row in {
-        "k-means": {"method": "kmeans"},
-        "Semi-supervised k-means": {"method": "ss-kmeans"},
-        "Refined k-means": _REFINED,
-        "Refined k-means, count estimated": _REFINED | {"count_given": False},
-        **{METHODS[name].__name__: {"method": name} for name in CANDIDATES},
-        "CombEmb": {"method": "combemb"},
-        "CombEmb, count estimated": {"method": "combemb", "count_given": False},
-        "CombEmbPlus": {"method": "combemb+"},
-        "CombEmbPlus, count estimated": {"method": "combemb+", "count_given": False},
-    }.items()
+_REFINED: dict[str, Any] = {"method": "ss-kmeans", "settings": {"refine": True}}
+_ROWS: dict[str, dict[str, Any]] = {  # a row's label -> how its Config differs from CombEmb's
+    "k-means": {"method": "kmeans"},
+    "Semi-supervised k-means": {"method": "ss-kmeans"},
+    "Refined k-means": _REFINED,
+    "Refined k-means, count estimated": _REFINED | {"count_given": False},
+    **{METHODS[name].__name__: {"method": name} for name in CANDIDATES},
+    "CombEmb": {"method": "combemb"},
+    "CombEmb, count estimated": {"method": "combemb", "count_given": False},
+    "CombEmbPlus": {"method": "combemb+"},
+    "CombEmbPlus, count estimated": {"method": "combemb+", "count_given": False},
 }
+DISCOVERY_ROWS = {label: {"task": "discovery", **row} for label, row in _ROWS.items()}
 
 
 def comparison(config: Config, methods: Sequence[str], baseline_steps: int, splits: Sequence[Any]) -> list[Config]:

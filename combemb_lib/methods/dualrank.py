@@ -84,7 +84,8 @@ class DualRank(RankStats, name="dualrank"):
     def _losses(self, batch: Batch) -> Terms:
         network, backbone, n = self.network_, self.network_["backbone"], batch.n_labelled
         shared = self._features(torch.cat(batch.views), backbone.early.forward)
-        terms, beliefs = {}, []
+        terms: Terms = {}
+        beliefs = []
         for branch, stage in (("", backbone.last), ("local_", network["local"])):
             maps = self._features(shared, stage)
             features = (maps if backbone.pool is None else backbone.pool(maps)).unflatten(0, (2, -1))

@@ -23,7 +23,7 @@ def plot_confusions(
 
     Seen classes come first, before a rule. Surplus clusters stand at the right.
     """
-    across = min(len(counts), 4 if len(counts) % 3 else 3)
+    across = min(len(counts), 4)
     down, width = -(-len(counts) // across), PAGE if across > 1 else COLUMN
     figure, axes = subplots(down, across, width, 0.3 + down * (width - 0.9) / across * 1.12, sharey=True, squeeze=False)
     for ax, (title, matrix) in zip(axes.flat, counts.items(), strict=False):
