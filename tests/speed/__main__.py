@@ -71,7 +71,7 @@ def conditions(bench):
     card = [torch.cuda.get_device_name()] if torch.cuda.is_available() else []
     sources = {"features": bench.features_file, "images": bench.images_file}
     return {
-        "hardware": ", ".join([processor, f"{torch.get_num_threads()} threads", *card, f"torch {torch.__version__}"]),
+        "hardware": ", ".join([processor, f"threads: {torch.get_num_threads()}", *card, f"torch {torch.__version__}"]),
         "data": ", ".join(Path(source).stem if source else f"synthetic {kind}" for kind, source in sources.items()),
     }
 
