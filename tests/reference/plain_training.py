@@ -61,7 +61,7 @@ class PlainCombEmb(nn.Module):
         pairs = zip(scores, self.sets, strict=True)
         meta = sum(F.cross_entropy(s[:n_labelled] / model.temperature, groups[labels]) for s, groups in pairs)
         directions = F.normalize(embedding)
-        positives = (directions[n_labelled:] @ directions.T >= model.pair_threshold).float()
+        positives = (directions[n_labelled:] @ directions.T >= model.pair_threshold_).float()
         logits = (model.similarity_scale or len(scores)) * pieces[n_labelled:] @ directions.T
         similarity = F.cross_entropy(logits, positives / positives.sum(1, keepdim=True))
         consistency = -F.cosine_similarity(self.predictor(embedding), other_view).mean()
