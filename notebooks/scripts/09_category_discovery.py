@@ -154,10 +154,11 @@ for n_novel in np.unique(np.linspace(0, len(novel), 4).round().astype(int)):
 # Expect it to miss by one now and then. A class written in two styles looks like two classes, and nothing in
 # unlabelled data says otherwise. That is why [notebook 10](10_your_own_images.ipynb) lets a person review the groups.
 #
-# ## Discovery with a learnt embedding
+# ## Discovery from a fitted model
 #
-# Every method has a `discover` that does all this on its own embedding. Here CombEmbPlus is told nothing but the labels.
-# Each row of the sheet is a cluster that it calls new, from its surest image to its least sure.
+# Every method has a `discover`. CombEmb's does all of the above on its learnt embedding. CombEmbPlus's does it on its
+# backbone's features, so with pixels or a frozen backbone it *is* refined k-means, and owes nothing to its codes.
+# Here it is not told the count. Each row of the sheet is a cluster that it calls new, from sure to unsure.
 
 # %%
 model = run(config.replace(method="combemb+", count_given=False)).model
@@ -219,7 +220,8 @@ if "confusion" in runs:
     display(save_figure(figure, output_dir / f"discovery_confusion_{data.name}"))  # noqa: F821
 
 # %% [markdown]
-# LIVE_CONFUSION
+# Check the lower right block of each panel. A method can be perfect on the seen classes and still lose a novel one to a
+# seen column, which "all" hides, since most images are of seen classes.
 #
 # ## The real benchmarks
 #
@@ -235,13 +237,15 @@ table(real, ["all", "seen", "novel"], columns="dataset").save(output_dir / "disc
 save_figure(dot_plot(table(real, "all", columns="dataset")), output_dir / "discovery_accuracy")
 
 # %% [markdown]
-# REAL_TABLE
+# No trained method beats refined k-means with 100 classes; CombEmbPlus ties with it because it is the same procedure.
+# ORCA, GCD and SimGCD hold up well. The methods built on pair losses suffer most from many classes: a batch then holds
+# few true pairs, and nothing in their losses keeps every output in use. Last, the counts that were estimated:
 
 # %%
 table(real[~real["count_given"]], "n_classes", columns="dataset")
 
 # %% [markdown]
-# REAL_COUNT
+# The truth is 10, 100 and 100. With many classes the estimate runs a few short, as look-alike novel classes merge.
 #
 # ## Takeaways
 #
