@@ -28,12 +28,13 @@ _LABELLED_WEIGHT = 0.3  # how often a labelled row is drawn, beside an unlabelle
 class CombEmbPlus(CombinatorialMethod, name="combemb+"):
     """Codes that rank by the chance of sharing a class. It needs neither tuning nor the number of classes.
 
-    By default it learns on fixed features: X itself, the pixels of small images, or DINOv2's features of larger ones.
-    With a backbone that trains, it alternates between teaching from the backbone's features and fine-tuning it.
+    On fixed features, given or from a frozen backbone, one teacher serves throughout. With a backbone that trains,
+    as on small images, it alternates between teaching from the backbone's features and training it.
     After `fit`, `n_classes_` is the estimated number of classes.
     """
 
     steps: int = 800
+    batch_size: int | None = None  # type: ignore[assignment]  # None takes 512 feature vectors or 128 images
     learning_rate: float = 0.01
     piece_width: int = 6
     sharpness: float = 8.0
@@ -60,11 +61,6 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
     def _code_shape(self) -> tuple[int, int]:
         return code_shape(self.bits, self.n_meta_classes)
 
-    def _frozen_backbone(self) -> str | nn.Module | None:
-        if self.backbone == "auto" and self.frozen is not False:
-            return self._chosen_backbone()
-        return super()._frozen_backbone()
-
     def _usable(self, labels: np.ndarray) -> np.ndarray:
         """The teacher puts a row in one class, so of multi-label rows it trusts those with a single label."""
         if not self.use_labels:
@@ -82,10 +78,13 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
     def _fit(self, inputs: Any, labels: np.ndarray) -> None:
         usable, on_features = self._usable(labels), inputs.ndim == 2
         weighted = _LABELLED_WEIGHT * (usable >= 0).sum()
-        options = {"labels": usable, "labelled_share": weighted / (weighted + (usable < 0).sum()), "n_views": 1}
+        size = self.batch_size or (512 if on_features else 128)
+        share = weighted / (weighted + (usable < 0).sum())
+        options = {"labels": usable, "labelled_share": share, "n_views": 1, "size": size}
         if on_features and self.augment == "auto":
             options["augment"] = partial(_add_noise, torch.from_numpy(self.noise * inputs.std(0)).to(self._device))
         rounds = 1 if on_features else self.rounds
+        steps = max(1, self._length(self._batches(size=size)) // rounds)
         for number in range(rounds):
             rows = inputs
             if not on_features:
@@ -93,7 +92,6 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
                 rows = self._fit_scaler(features, labels)(features)
             self._teacher = Teacher(rows, usable, self.n_neighbours, self.n_clusterings, self.seed_, self._device)
             batches = self._batches(**options)
-            steps = max(1, (self.steps if self.epochs is None else self._length(self._batches())) // rounds)
             self._train(self._losses, "main" if rounds == 1 else f"round {number + 1}", batches=batches, steps=steps)
         self.n_classes_ = self._teacher.n_classes
         del self._teacher

@@ -132,8 +132,9 @@ class NeuralMethod(Method):
     def _check_settings(self) -> None:
         super()._check_settings()
         check_number("steps", self.steps, 1)
-        check_number("epochs", 1 if self.epochs is None else self.epochs, 1)
-        check_number("batch_size", self.batch_size, 2)
+        for name, least in ("epochs", 1), ("batch_size", 2):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), least)
         check_choice("frozen", self.frozen, (None, True, False))
         on_images = len(self.input_shape_) == 3 and self._frozen_backbone() is None
         check_choice(

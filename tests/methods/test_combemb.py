@@ -17,7 +17,7 @@ def novel_map(model, X, labels, split):
     return mean_average_precision(scores, labels[split.query], labels[split.unlabelled])
 
 
-@pytest.mark.parametrize("model", [CombEmb(steps=300, batch_size=128), CombEmbPlus(steps=150)])
+@pytest.mark.parametrize("model", [CombEmb(steps=300, batch_size=128), CombEmbPlus(steps=200)])
 def test_novel_digits_are_found_better_than_by_pixels(model):
     data = load_dataset("digits")
     split = open_set_split(data.labels, [1, 4, 7])
