@@ -4,10 +4,11 @@ import dis
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, cached_property, partial
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -29,21 +30,25 @@ def code_fingerprint(*values: Any) -> str:
     return fingerprint(_Walk().describe(values))
 
 
+@cache
 def _is_installed(module_name: str | None) -> bool:
+    """Whether a module counts by name only. The kit's own code counts in full, as researchers edit it."""
     package = (module_name or "").partition(".")[0]
-    if package == "__main__":
-        return False
-    file = getattr(sys.modules.get(package), "__file__", None)
-    in_library_folder = bool(file) and any(Path(str(file)).is_relative_to(folder) for folder in _INSTALLED)
-    return package == "combemb_lib" or package in sys.stdlib_module_names or in_library_folder
+    if package in ("__main__", "combemb_lib"):
+        return module_name in ("combemb_lib.locations", "combemb_lib.storage")
+    origin = None
+    with suppress(ImportError, ValueError):  # a module made at run time has no file
+        origin = getattr(find_spec(package), "origin", None)
+    in_library_folder = origin is not None and any(Path(origin).is_relative_to(folder) for folder in _INSTALLED)
+    return in_library_folder or package in sys.stdlib_module_names
 
 
-def _mentions(code: CodeType) -> Iterator[tuple[str, str]]:
+@cache
+def _mentions(code: CodeType) -> tuple[tuple[str, str], ...]:
     """The (operation, name) of every global, attribute and import in `code`, nested functions included."""
-    yield from ((step.opname, step.argval) for step in dis.get_instructions(code) if step.opcode in dis.hasname)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _mentions(constant)
+    own = [(step.opname, step.argval) for step in dis.get_instructions(code) if step.opcode in dis.hasname]
+    nested = [pair for constant in code.co_consts if isinstance(constant, CodeType) for pair in _mentions(constant)]
+    return tuple(dict.fromkeys(own + nested))
 
 
 class _Walk:
@@ -93,6 +98,8 @@ class _Walk:
                 return self.describe([value.__func__, value.__self__])
             case property():
                 return self.describe(value.fget)
+            case cached_property():
+                return self.describe(value.func)
             case partial():
                 return self.describe([value.func, value.args, value.keywords])
             case _ if callable(value) and hasattr(value, "__wrapped__"):  # a decorator from a library
@@ -105,13 +112,15 @@ class _Walk:
         return self.describe([type(value), state])
 
     def _describe_function(self, function: FunctionType) -> Any:
-        mentions = dict.fromkeys(_mentions(function.__code__))
+        mentions = _mentions(function.__code__)
         names = tuple(dict.fromkeys(name for _, name in mentions))
         reached = [cell.cell_contents for cell in function.__closure__ or ()]
         for operation, name in mentions:
             if operation in ("LOAD_GLOBAL", "LOAD_NAME"):
-                reached.append(function.__globals__.get(name))
-            elif operation == "IMPORT_NAME":
+                value, in_kit = function.__globals__.get(name), str(function.__module__).startswith("combemb_lib.")
+                is_memo = in_kit and name.startswith("_") and isinstance(value, dict)  # fills up as the process runs
+                reached.append(None if is_memo else value)
+            elif operation == "IMPORT_NAME" and not _is_installed(name):
                 with suppress(ImportError, ValueError):
                     reached.append(import_module(name))
         own = self.describe([function.__code__, function.__defaults__, function.__kwdefaults__])

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from combemb_lib.checks import resolve_device
 from combemb_lib.datasets import Dataset, ImageFiles, Split
 from combemb_lib.experiments.code_identity import code_fingerprint
 from combemb_lib.experiments.config import Config, as_text, class_count
-from combemb_lib.experiments.scoring import SCORING_VERSION, grouping_scores, retrieval_scores
+from combemb_lib.experiments.scoring import grouping_scores, retrieval_scores
 from combemb_lib.locations import CHECKOUT, data_dir
 from combemb_lib.methods import Method, load_model
 from combemb_lib.training import Callback
@@ -65,17 +65,15 @@ def run(config: Config, callback: Callback | None = None) -> Result:
         raise ValueError(f"The split of {data.name} has no queries. It needs a novel class with two images or more.")
     model, fitted = config.build(data), None
     folder = _folder(model, data, split)
-    n_classes = class_count(data) if config.task == "discovery" and config.count_given else None
-    path = folder / f"{config.task}-{storage.fingerprint(data.labels, split, n_classes, SCORING_VERSION)}.safetensors"
+    n_classes = class_count(data) if config.count_given else None
+    score = retrieval_scores if config.task == "retrieval" else partial(grouping_scores, n_classes=n_classes)
+    path = folder / f"{config.task}-{storage.fingerprint(data.labels, split, code_fingerprint(score))}.safetensors"
 
     if (stored := read_cached(path, "result")) is None:  # reading needs no lock, so a read-only cache still serves
         with _locked(folder):
             if (stored := read_cached(path, "result")) is None:  # another process may just have finished it
                 fitted, cost = _fitted(model, data, split, folder, callback)
-                if config.task == "retrieval":
-                    scores, curves = retrieval_scores(fitted, data.inputs, data.labels, split)
-                else:
-                    scores, curves = grouping_scores(fitted, data.inputs, data.labels, split, n_classes)
+                scores, curves = score(fitted, data.inputs, data.labels, split)
                 stored = {"scores": {name: float(value) for name, value in scores.items()}, "curves": curves}
                 stored["record"] = cost
                 keep(lambda: storage.save(path, "result", stored))
@@ -104,8 +102,7 @@ def keep(save: Callable[[], None]) -> None:
 def _folder(model: Method, data: Dataset, split: Split) -> Path:
     settings = {name: value for name, value in sorted(model.get_params(deep=False).items()) if name != "device"}
     inputs = (data.inputs.keys, data.inputs.shape) if isinstance(data.inputs, ImageFiles) else data.inputs
-    versions = [vars(ancestor).get("version") for ancestor in type(model).__mro__]
-    method = code_fingerprint(type(model), versions, settings)
+    method = code_fingerprint(type(model), settings)  # its `version` is one of the class's constants
     return data_dir() / "runs" / storage.fingerprint(method, inputs, split.train, split.training_labels(data.labels))
 
 

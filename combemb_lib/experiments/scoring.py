@@ -12,7 +12,6 @@ from combemb_lib.retrieval import RetrievalScores, evaluate_codes, evaluate_scor
 
 Scored = tuple[dict[str, float], dict[str, np.ndarray]]
 
-SCORING_VERSION = 1  # part of a cached result's key: raise it when any score changes
 RECALL = np.linspace(0, 1, 51)  # every run's PR curve is read at these points, so that runs can be averaged
 SEEN_QUERIES = 1000
 SCORES_AT_ONCE = 2**25

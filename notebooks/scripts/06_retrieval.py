@@ -174,20 +174,25 @@ table(real).save(output_dir / "retrieval_map")
 save_figure(dot_plot(table(real)), output_dir / "retrieval_map")
 
 # %% [markdown]
-# REAL_TABLE
+# CombEmb beats GPQ at every length, as the paper claims. It does not beat the controls: with 100 classes, PQ with byte
+# pieces, which uses no labels at all, is far ahead of it. On CIFAR-10 it passes them at 24 bits only, and scores *less*
+# with 48. CombEmbPlus, our own extension ([notebook 11](11_beyond_the_paper.ipynb)), leads every control, though on
+# CUB only narrowly.
 
 # %%
 real = real[real["method"].isin(["chance", "features", "pq", "cluster-id", "gpq", "combemb", "combemb+"])]
 save_figure(pr_curves(real), output_dir / "figure2_precision_recall")
 
 # %% [markdown]
-# REAL_FIG2
+# **The paper states** that CombEmb is more precise than GPQ at every recall. Here that holds over most of each curve,
+# but not at the left edge on CUB. The cluster id's curve is flat and then falls, since a cluster is one big tie.
 
 # %%
 save_figure(precision_curves(real), output_dir / "figure3_precision_at_100")
 
 # %% [markdown]
-# REAL_FIG3
+# For the very first result, no code beats the uncompressed features: a few bytes cannot say which image is *closest*.
+# The CUB curves plunge because a species has only about 30 images in the database.
 #
 # ## Takeaways
 #

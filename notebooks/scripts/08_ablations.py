@@ -74,8 +74,8 @@ def measured(rows, name, reported=None):
 dot_plot(live(LOSS_ROWS, "losses"))
 
 # %% [markdown]
-# On digits, the meta-class loss alone is far worse than raw pixels: it rewards only telling seen classes apart, so novel
-# ones are folded into them. The similarity loss does most to prevent that. Now the same on real features.
+# On digits, the meta-class loss alone is far worse than raw pixels: it rewards only telling seen classes apart, so
+# novel ones are folded into them. The similarity loss does most to prevent that. Now the same on real features.
 
 # %%
 losses = measured(LOSS_ROWS, "losses")
@@ -119,7 +119,9 @@ table1
 save_figure(dot_plot(table1), output_dir / "table1_similarity_loss")
 
 # %% [markdown]
-# REAL_T1
+# On these features the claim does not hold. The paper's choice leads at 24 bits, by less than the spread. At 12 and 48
+# bits O→P and C→C are both better and steadier. All four share one threshold $\gamma$, which need not suit
+# both spaces equally, so part of any gap may be the threshold rather than the space.
 #
 # ## Table 2: does it matter how the classes are grouped?
 #
@@ -140,13 +142,14 @@ table2
 save_figure(dot_plot(table2), output_dir / "table2_meta_classes")
 
 # %% [markdown]
-# REAL_T2
+# The first half holds: random sets are far ahead of GPQ. The second does not: clustering brings no steady gain. Seven
+# seen classes can be split into four groups in only 350 ways, so a dozen random sets may already cover what matters.
 #
 # ## Is a difference real?
 #
 # The bars above are wide mostly because some splits are harder than others, for every variant alike. All variants met
 # the *same* splits, so subtract CombEmb's score split by split, and that shared difficulty cancels. Here is every
-# variant, on every data set, as a change from CombEmb.
+# shipped variant as a change from CombEmb.
 
 # %%
 pairing = ["dataset", "preset", "bits", "split", "seed"]
@@ -163,11 +166,14 @@ for ax in figure.axes:
 save_figure(figure, output_dir / "ablation_changes")
 
 # %% [markdown]
-# REAL_PAIRED
+# Where a bar crosses zero, three splits cannot tell the variant from CombEmb. A dot to the right of zero is a variant
+# that did better.
 #
 # ## Takeaways
 #
-# TAKEAWAYS
+# - The meta-class loss alone folds novel classes into seen ones; the unsupervised terms keep them apart.
+# - On frozen features, random meta-classes do as well as clustered ones, and the paper's form of the similarity loss
+#   is not the best. End-to-end training may differ, and we have not measured it.
 # - Compare variants on the same splits, and trust only a difference that is larger than its spread.
 #
 # ## Exercises

@@ -68,6 +68,12 @@ def test_a_raised_version_is_another_run(config, monkeypatch):
     assert not run(config).loaded
 
 
+def test_editing_a_loss_in_the_library_is_another_run(config, monkeypatch):
+    run(config)
+    monkeypatch.setattr("combemb_lib.losses.consistency_loss", lambda predicted, target: 0 * predicted.sum())
+    assert not run(config).loaded
+
+
 def test_hidden_labels_change_the_scores_but_never_the_model(config, monkeypatch):
     first = run(config)
     shuffled = first.data.labels.copy()
