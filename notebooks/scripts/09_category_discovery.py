@@ -157,7 +157,7 @@ for n_novel in np.unique(np.linspace(0, len(novel), 4).round().astype(int)):
 # ## Discovery from a fitted model
 #
 # Every method has a `discover`. CombEmb's does all of the above on its learnt embedding. CombEmbPlus's does it on its
-# backbone's features, so with pixels or a frozen backbone it *is* refined k-means, and owes nothing to its codes.
+# backbone's features, so with a frozen backbone it *is* refined k-means, and owes nothing to its codes.
 # Here it is not told the count. Each row of the sheet is a cluster that it calls new, from sure to unsure.
 
 # %%
