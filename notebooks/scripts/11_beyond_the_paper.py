@@ -179,10 +179,10 @@ save_figure(dot_plot(ablation.save(output_dir / "plus_ablation")), output_dir / 
 
 # %% [markdown]
 # The parts matter on different data. The metric and the clusterings earn most on CIFAR-100, whose classes overlap. The
-# neighbours help only on the digits, and cost a little on the birds. There the features are so good that PQ with
-# byte-sized pieces is nearly as strong as all of this. Without labels, the codes fall below the uncompressed features
-# on the two sets with a hundred classes: the estimate of the class count then mostly falls well short, and classes
-# merge.
+# neighbours, which helped above, add almost nothing once the other parts are there. On the birds the features are so
+# good that PQ with byte-sized pieces is nearly as strong as all of this. Without labels, the codes fall below the
+# uncompressed features on the two sets with a hundred classes: the estimate of the class count then mostly falls well
+# short, and classes merge.
 #
 # ## Where data are scarce or lopsided
 #
