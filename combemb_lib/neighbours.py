@@ -6,13 +6,17 @@ from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 
 MAX_ANCHORS = 16_000
+_CHUNK = 256
 
 
 def nearest_neighbours(queries: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
     """(Q, k): the rows with the largest dot products, best first. k is capped at the number of rows."""
-    columns = torch.from_numpy(rows).T
-    chunks = torch.from_numpy(queries).split(256)
-    return torch.cat([(chunk @ columns).topk(min(k, len(rows))).indices for chunk in chunks]).numpy()
+    # One buffer serves all chunks: fresh ones, with small results kept between them, fragment the heap by gigabytes.
+    columns, products = torch.from_numpy(rows).T, torch.empty(_CHUNK, len(rows))
+    nearest = torch.empty(len(queries), min(k, len(rows)), dtype=torch.long)
+    for chunk, found in zip(torch.from_numpy(queries).split(_CHUNK), nearest.split(_CHUNK), strict=True):
+        found.copy_(torch.mm(chunk, columns, out=products[: len(chunk)]).topk(nearest.shape[1]).indices)
+    return nearest.numpy()
 
 
 def distinct_rows(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
