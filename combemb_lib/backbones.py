@@ -44,12 +44,6 @@ class Backbone(nn.Module):
         output = self.last(self.early(inputs))
         return output if self.pool is None else self.pool(output)
 
-    def feature_map(self, images: Tensor) -> Tensor:
-        """(B, C, h, w): the last stage's output before pooling."""
-        if self.pool is None:
-            raise ValueError("This backbone has no feature map. Use 'small', 'resnet18' or 'cifar-resnet18' on images.")
-        return self.last(self.early(images))
-
     def freeze_early_stages(self) -> None:
         """Let only the last stage learn. A backbone that is not divided into stages stays trainable."""
         self.early.requires_grad_(False)
