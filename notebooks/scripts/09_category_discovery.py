@@ -29,6 +29,7 @@ output_dir = "figures"
 # %%
 import numpy as np
 import pandas as pd
+from IPython.display import display
 from scipy.optimize import linear_sum_assignment
 
 from combemb_lib.discovery import (
@@ -217,7 +218,7 @@ scores.save(output_dir / f"discovery_{data.name}")
 if "confusion" in runs:
     first = runs.drop_duplicates("label")
     figure = plot_confusions(dict(zip(first["label"], first["confusion"], strict=True)), data.class_names, seen)
-    display(save_figure(figure, output_dir / f"discovery_confusion_{data.name}"))  # noqa: F821
+    display(save_figure(figure, output_dir / f"discovery_confusion_{data.name}"))
 
 # %% [markdown]
 # Check the lower right block of each panel. A method can be perfect on the seen classes and still lose a novel one to a
