@@ -131,6 +131,11 @@ def as_image_files(
     return ImageFiles([paths] if isinstance(paths, str | os.PathLike) else paths, image_shape)
 
 
+def content_of(inputs: np.ndarray | ImageFiles) -> Any:
+    """What stands for `inputs` in a cache key: an array itself, or the hashes and shape of files."""
+    return (inputs.keys, inputs.shape) if isinstance(inputs, ImageFiles) else inputs
+
+
 def decode(file: StrPath | io.BytesIO, image_shape: tuple[int, ...] = PHOTO_SHAPE) -> np.ndarray:
     """The (H, W, C) uint8 pixels of a file in any format that Pillow reads; the first frame, if it has several."""
     with Image.open(file) as image:

@@ -21,7 +21,8 @@ from filelock import FileLock, Timeout
 
 from combemb_lib import storage
 from combemb_lib.checks import resolve_device
-from combemb_lib.datasets import Dataset, ImageFiles, Split
+from combemb_lib.datasets import Dataset, Split
+from combemb_lib.datasets.images import content_of
 from combemb_lib.experiments.code_identity import code_fingerprint
 from combemb_lib.experiments.config import Config, as_text, class_count
 from combemb_lib.experiments.scoring import grouping_scores, retrieval_scores
@@ -101,7 +102,7 @@ def keep(save: Callable[[], None]) -> None:
 
 def _folder(model: Method, data: Dataset, split: Split) -> Path:
     settings = {name: value for name, value in sorted(model.get_params(deep=False).items()) if name != "device"}
-    inputs = (data.inputs.keys, data.inputs.shape) if isinstance(data.inputs, ImageFiles) else data.inputs
+    inputs = content_of(data.inputs)
     method = code_fingerprint(type(model), settings)  # its `version` is one of the class's constants
     return data_dir() / "runs" / storage.fingerprint(method, inputs, split.train, split.training_labels(data.labels))
 

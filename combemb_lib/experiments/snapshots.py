@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from combemb_lib import storage
+from combemb_lib.experiments.analysis import class_codewords
 from combemb_lib.experiments.runs import Result, keep, read_cached
 
 
@@ -17,12 +18,10 @@ def codeword_snapshot(result: Result) -> dict[str, Any]:
     `meta_classes` (M, S), over the `seen` classes, and the training `history` are included if the model has them.
     """
     data, rows, model = result.data, result.split.unlabelled, result.model
-    digits, labels = model.encode(data.inputs[rows]), data.labels[rows]
-    members = labels.T > 0 if labels.ndim == 2 else labels == np.arange(len(data.class_names))[:, None]
-    codewords = [[np.bincount(column, minlength=1).argmax() for column in digits[member].T] for member in members]
+    codewords = class_codewords(model.encode(data.inputs[rows]), data.labels[rows], np.arange(len(data.class_names)))
     extras = {"meta_classes": "meta_class_sets_", "history": "history_"}
     found = {key: getattr(model, name) for key, name in extras.items() if hasattr(model, name)}
-    return _classes(result) | {"codewords": np.array(codewords), "map": result.scores.get("map")} | found
+    return _classes(result) | {"codewords": codewords, "map": result.scores.get("map")} | found
 
 
 def tsne_snapshot(

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from combemb_lib.backbones import BUILT_IN, Backbone, build_backbone
 from combemb_lib.checks import Inputs, check_choice, check_number, resolve_device
 from combemb_lib.datasets.augment import AUGMENTATIONS, as_float, default_augment
+from combemb_lib.datasets.images import content_of
 from combemb_lib.methods.base import Method
 from combemb_lib.methods.simclr import pretrain
 from combemb_lib.metric import Rescaling
@@ -166,8 +167,8 @@ class NeuralMethod(Method):
             settings = {**self.get_params(deep=False), "device": None}
             if isinstance(self.backbone, nn.Module):
                 settings["backbone"] = repr(self.backbone), to_arrays(self.backbone.state_dict())
-            content = inputs if isinstance(inputs, np.ndarray) else (inputs.keys, inputs.shape)
-            stem = Path(folder).expanduser() / fingerprint(self.name, self.version, settings, content, labels)
+            key = fingerprint(self.name, self.version, settings, content_of(inputs), labels)
+            stem = Path(folder).expanduser() / key
         self._fitting = _Fitting(inputs, labels, callback, stem)
         with seeded(self.seed_, resolve_device(self.device)):
             backbone = self._new_backbone(self.pretrained)

@@ -13,6 +13,7 @@ from torch import nn
 from combemb_lib.backbones import Backbone
 from combemb_lib.checks import Inputs
 from combemb_lib.datasets import augment
+from combemb_lib.datasets.images import content_of
 from combemb_lib.locations import data_dir
 from combemb_lib.losses import unit
 from combemb_lib.methods.discovery_parts import cosine_decay, info_nce
@@ -29,9 +30,8 @@ BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY, TEMPERATURE = 512, 0.4, 1e-4, 0.1
 
 def pretrain(model: "NeuralMethod", backbone: Backbone, inputs: Inputs, callback: Callback | None) -> None:
     """Train `backbone` in place for `model.simclr_epochs`. A stopped run resumes, and a finished one is only loaded."""
-    content = inputs if isinstance(inputs, np.ndarray) else (inputs.keys, inputs.shape)
     start = repr(backbone), to_arrays(backbone.state_dict()), getattr(next(iter(backbone.early), None), "size", None)
-    key = fingerprint(VERSION, content, start, model.simclr_epochs, model.seed_, model.amp)
+    key = fingerprint(VERSION, content_of(inputs), start, model.simclr_epochs, model.seed_, model.amp)
     checkpoint = data_dir() / "simclr" / f"{key}.safetensors"
     views = augment.simclr if inputs.ndim == 4 and inputs.shape[3] == 3 else augment.default_augment(inputs.shape[1:])
 
