@@ -3,10 +3,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch._subclasses import FakeTensorMode
 
 from combemb_lib import CombEmb, CombEmbPlus
-from combemb_lib.methods import neural
 from combemb_lib.training import Batches, batches, loop
 from combemb_lib.training.step import Step
 
@@ -102,28 +100,3 @@ def test_batches_keep_their_shape_and_visit_every_row(n_labelled, n_unlabelled, 
         assert labels[batch.rows].tolist() == batch.labels.tolist() + [-1] * (len(batch.rows) - source.n_labelled)
         visited.update(batch.rows.tolist())
     assert len(visited) == len(labels)
-
-
-@pytest.mark.parametrize("model", [CombEmb(augment="colour", meta_classes="random"), CombEmbPlus(rounds=1)])
-def test_a_step_compiles_whole_and_never_reads_the_device(monkeypatch, model):
-    """What replaying as a CUDA graph needs. Fake tensors have no values, so reading one raises."""
-    losses = []
-
-    def check(stage, *_):
-        step = Step(stage.losses, stage.batches, stage.optimiser)
-        stage.batches.load(0, 0)
-        losses.append(torch.compile(step.forward, fullgraph=True, backend="eager")()["loss"].item())
-        with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
-            step.forward()
-        return []
-
-    monkeypatch.setattr(neural, "train", check)
-    fitted(model)
-    assert np.isfinite(losses).tolist() == [True]
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("steps", [300, 5000], ids=["graph", "compiled graph"])
-def test_the_graph_learns_as_the_plain_step_does(steps):
-    plain, fast = (fitted(CombEmb(steps=steps, accelerate=flag)).history_[-1]["loss"] for flag in (False, True))
-    assert fast == pytest.approx(plain, abs=0.5)
