@@ -1,21 +1,17 @@
 """`discover`: group partly labelled rows into the seen classes and new ones."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_array
 
+from combemb_lib.discovery.borders import fit_borders
 from combemb_lib.discovery.count import SPARE_WIDTH, estimate_class_count
 from combemb_lib.discovery.kmeans import checked_rows, nearest_centre, semi_supervised_kmeans, squared_distances
 from combemb_lib.metric import Metric, learn_metric
 from combemb_lib.storage import Storable
-
-GUESS_WEIGHT = 0.05  # of a row that k-means put in a seen class, beside one that is labelled
 
 
 @dataclass
@@ -66,7 +62,8 @@ def discover(
     metric = learn_metric(rows, y, from_neighbours=False).narrowed(count + SPARE_WIDTH) if refine else None
     rows = metric(rows) if metric else rows
     groups, centres = semi_supervised_kmeans(rows, y, count, seed)
-    classifier = _classifier(rows, y, groups, count) if refine else None
+    redraws = refine and y.max() >= 0 and len(np.unique(groups)) == count > 1
+    classifier = fit_borders(rows, y, groups, penalty=0.2, iterations=25) if redraws else None
     groups, confidence = _decide(_logits(rows, centres, classifier), y)
     return Clusters(groups, confidence, centres, int(y.max()) + 1, n_classes is not None, metric, classifier)
 
@@ -79,18 +76,6 @@ def name_clusters(rows: np.ndarray, centres: np.ndarray, y: np.ndarray, count_wa
     seen = linear_sum_assignment(votes, maximize=True)[1]
     centres = np.concatenate([centres[seen], np.delete(centres, seen, axis=0)])
     return Clusters(*_decide(_logits(rows, centres, None), y), centres, n_seen, count_was_given)
-
-
-def _classifier(rows: np.ndarray, y: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray | None:
-    """Logistic regression on the labels and the new clusters, all of equal weight; None if either has no rows."""
-    if y.max() < 0 or count < 2 or len(np.unique(groups)) < count:
-        return None
-    weights = np.where((y < 0) & (groups <= y.max()), GUESS_WEIGHT, 1)
-    weights *= max(len(rows) / count, 50) / np.bincount(groups, weights)[groups]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the borders settle long before
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        fitted = LogisticRegression(C=5, fit_intercept=False, max_iter=25).fit(rows, groups, weights).coef_
-    return (fitted if count > 2 else np.concatenate([-fitted, fitted]) / 2).astype(np.float32)
 
 
 def _logits(rows: np.ndarray, centres: np.ndarray, classifier: np.ndarray | None) -> np.ndarray:

@@ -47,7 +47,7 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
     rounds: int = 4  # when fine-tuning: how many teachers share the steps
     backbone_rate: float = 0.05  # when fine-tuning: the backbone's learning rate, as a multiple of the head's
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     takes_multi_label: ClassVar[bool] = True
 
     @property

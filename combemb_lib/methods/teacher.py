@@ -2,17 +2,18 @@
 
 import numpy as np
 import torch
-from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from combemb_lib.discovery import estimate_class_count, semi_supervised_kmeans
+from combemb_lib.discovery.borders import fit_borders
 from combemb_lib.neighbours import distinct_rows, smooth
 
 _CLUSTERED_ROWS = 60_000  # beyond the labelled rows that every class needs
+_REDRAWS = 2
 
 
 class Teacher:
-    """Smooths (N, d) unit rows over their neighbours, then clusters them softly several times.
+    """Smooths (N, d) unit rows over their neighbours, clusters them several times, and softens the borders.
 
     One clustering is often wrong about a class or two, so they differ in seed and in count, from the estimated
     number of classes to 1.3 times that.
@@ -27,25 +28,26 @@ class Teacher:
         seed: int,
         device: torch.device,
     ) -> None:
-        rows = smooth(rows, labels, n_neighbours, seed) if n_neighbours else rows
-        self.rows, self.labels = torch.from_numpy(rows).to(device), torch.from_numpy(labels).to(device)
+        smoothed = smooth(rows, labels, n_neighbours, seed) if n_neighbours else rows
+        self.rows, self.smoothed, self.labels = (torch.from_numpy(each).to(device) for each in (rows, smoothed, labels))
         self.n_seen = int(labels.max()) + 1
-        self.classifiers: list[Tensor] = []  # each (d, clusters): the centres, scaled to the clusters' tightness
-        sample = np.random.default_rng(seed).permutation(distinct_rows(rows, labels))
+        self.classifiers: list[Tensor] = []  # each (d, clusters)
+        sample = np.random.default_rng(seed).permutation(distinct_rows(smoothed, labels))
         sample = np.union1d(sample[:_CLUSTERED_ROWS], np.unique(labels, return_index=True)[1])
-        rows, labels = rows[sample], labels[sample]
-        self.n_classes = estimate_class_count(rows, labels, seed)
+        rows, smoothed, labels = rows[sample], smoothed[sample], labels[sample]
+        self.n_classes = estimate_class_count(smoothed, labels, seed)
         counts = np.geomspace(self.n_classes, 1.3 * self.n_classes, n_clusterings).round().astype(int)
         for which, count in enumerate(counts.clip(max=self.n_seen + (labels < 0).sum())):
-            groups, centres = semi_supervised_kmeans(rows, labels, count, seed + which)
-            centres = normalize(centres)
-            looseness = 1 - np.einsum("nd,nd->n", rows, centres[groups]).mean()
-            self.classifiers.append(torch.from_numpy(4 * centres.T / max(looseness, 0.01)).float().to(device))
+            groups = semi_supervised_kmeans(smoothed, labels, count, seed + which).groups
+            for _ in range(_REDRAWS):  # on the rows as they were: smoothing blurs the very ones that lie at a border
+                weights = fit_borders(rows, labels, groups, penalty=2, iterations=10).T
+                groups = np.where(labels < 0, (rows @ weights).argmax(1), labels)
+            self.classifiers.append(torch.from_numpy(2 * weights).to(device))  # the penalty leaves them too unsure
 
     def affinity(self, positions: Tensor) -> Tensor:
         """(B, B): the chance that two rows fall in one cluster, plus a little for being close."""
-        rows, labels = self.rows[positions], self.labels[positions, None]
-        affinity = 0.1 * (8 * (rows @ rows.T - 1)).exp()
+        rows, smoothed, labels = self.rows[positions], self.smoothed[positions], self.labels[positions, None]
+        affinity = 0.1 * (8 * (smoothed @ smoothed.T - 1)).exp()
         if not self.classifiers:
             return affinity
         memberships = []
