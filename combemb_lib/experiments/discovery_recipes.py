@@ -6,45 +6,41 @@ Settings = dict[str, Any]
 
 _SGD: Settings = {"optimiser": "sgd", "learning_rate": 0.1}
 _ADAMW: Settings = {"optimiser": "adamw", "learning_rate": 3e-3}
+_SLOW_ADAMW: Settings = _ADAMW | {"learning_rate": 1.5e-3}
 _HARD_RANKS: Settings = {"top_k": 5, "soft_targets": False}
 
-# Four candidates a method, of which the first keeps the published CIFAR-10 values. The winners are the defaults,
-# except that RankStats, NCL and DualRank halve the rate, as their default run is twice as long as a tuning run.
+# Four candidates a method, of which the first keeps the published CIFAR-10 values. The winners are the defaults.
 CANDIDATES: dict[str, list[Settings]] = {
     "dtc": [
         _SGD | {"learning_rate": 0.05, "pca_start": False, "divergence_weight": 1.0},
         _SGD | {"pca_start": True, "divergence_weight": 1.0},
         _SGD | {"pca_start": True, "divergence_weight": 10.0},
-        _ADAMW | {"pca_start": False, "divergence_weight": 1.0},
+        _ADAMW | {"learning_rate": 2e-4, "pca_start": True, "divergence_weight": 1.0},
     ],
     "rankstats": [
         _SGD | _HARD_RANKS,
-        _ADAMW | _HARD_RANKS,
-        _ADAMW | {"top_k": 5, "soft_targets": True},
-        _ADAMW | {"top_k": 2, "soft_targets": False},
+        _SLOW_ADAMW | _HARD_RANKS,
+        _SLOW_ADAMW | {"top_k": 5, "soft_targets": True},
+        _SLOW_ADAMW | {"top_k": 2, "soft_targets": False},
     ],
-    "ncl": [
-        _SGD | {"pair_threshold": 0.95},
-        _ADAMW | {"pair_threshold": 0.95},
-        _ADAMW | {"pair_threshold": 0.8},
-        _ADAMW | {"learning_rate": 1e-2, "pair_threshold": 0.8},
-    ],
+    "ncl": [_SGD | {"pair_threshold": 0.95}, *(_SLOW_ADAMW | {"pair_threshold": each} for each in (0.95, 0.9, 0.8))],
     "dualrank": [
         _SGD | _HARD_RANKS | {"local_top_k": 5},
-        _ADAMW | _HARD_RANKS | {"local_top_k": 5},
-        _ADAMW | {"top_k": 5, "soft_targets": True, "local_top_k": 30},
-        _ADAMW | {"top_k": 2, "soft_targets": False, "local_top_k": 2},
+        _SLOW_ADAMW | _HARD_RANKS | {"local_top_k": 5},
+        _SLOW_ADAMW | {"top_k": 5, "soft_targets": True, "local_top_k": 30},
+        _SLOW_ADAMW | {"top_k": 2, "soft_targets": False, "local_top_k": 2},
     ],
     "orca": [rule | {"balance_weight": weight} for weight in (1.0, 3.0) for rule in (_SGD, _ADAMW)],
     "gcd": [rule | {"temperature": temperature} for temperature in (1.0, 0.3) for rule in (_SGD, _ADAMW)],
     "simgcd": [rule | {"balance_weight": weight} for weight in (1.0, 4.0) for rule in (_SGD, _ADAMW)],
 }
 
+_TWO_HEADS: Settings = {"consistency_weight": 5.0, "ramp_share": 0.25}
 _PUBLISHED: dict[str, Settings] = {
     "dtc": {"epochs": 100, "supervised_share": 1.0},
-    "rankstats": {},
-    "ncl": {"queue_size": 2000},
-    "dualrank": {"queue_size": 2048},
+    "rankstats": _TWO_HEADS,
+    "ncl": _TWO_HEADS | {"queue_size": 2000},
+    "dualrank": _TWO_HEADS | {"queue_size": 2048},
     "orca": {"batch_size": 512},
     "gcd": {"projector_width": 2048, "output_width": 65536},
     "simgcd": {"projector_width": 2048},

@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from combemb_lib.experiments.config import Config, grid
 from combemb_lib.experiments.discovery_recipes import CANDIDATES
 from combemb_lib.experiments.tuning import choose_settings
 from combemb_lib.methods import METHODS
-
-TUNING_ROWS, TUNING_STEPS = 8000, 300
 
 _REFINED: dict[str, Any] = {"method": "ss-kmeans", "settings": {"refine": True}}
 _ROWS: dict[str, dict[str, Any]] = {  # a row's label -> how its Config differs from CombEmb's
@@ -45,9 +42,7 @@ def tune_baseline(method: str, datasets: Sequence[Any]) -> pd.DataFrame:
     scores = {}
     for dataset in datasets:
         data, split = Config(dataset=dataset).load()
-        rows = np.random.default_rng(0).permutation(split.labelled)[:TUNING_ROWS]
-        model = METHODS[method]().set_params(steps=TUNING_STEPS)
-        X, y = data.inputs[rows], data.labels[rows]
-        _, tried = choose_settings(model, X, y, CANDIDATES[method], repeats=1, task="discovery")
+        X, y = data.inputs[split.labelled], data.labels[split.labelled]
+        _, tried = choose_settings(METHODS[method](), X, y, CANDIDATES[method], repeats=1, task="discovery")
         scores[data.name] = tried.set_index(tried["settings"].map(str))["all"]
     return pd.DataFrame(scores).assign(mean=lambda frame: frame.mean(axis=1)).sort_values("mean", ascending=False)

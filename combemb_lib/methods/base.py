@@ -47,7 +47,7 @@ class Method(_Settings, Storable, BaseEstimator):
     random_state: int | None = 0
 
     name: ClassVar[str]
-    version: ClassVar[int] = 1  # part of a cached run's key: raise it when the method's results change
+    version: ClassVar[int] = 1  # part of a checkpoint's key: raise it when the method's training changes
     needs_labels: ClassVar[bool] = True
     takes_multi_label: ClassVar[bool] = False
 

@@ -26,7 +26,7 @@ class Discoverer(NeuralMethod):
     """A baseline that learns features, which semi-supervised k-means then clusters."""
 
     n_classes: int | None = None  # seen and novel together; None estimates it
-    steps: int = 600  # of the main stage
+    steps: int = 2000  # of the main stage
     batch_size: int = 256
     optimiser: str = "adamw"  # or "sgd", with momentum 0.9, as published
     learning_rate: float = 3e-3

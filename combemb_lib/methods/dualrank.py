@@ -51,7 +51,7 @@ class DualRank(RankStats, name="dualrank"):
     """The backbone's last stage is doubled into a global and a local branch. The global one predicts."""
 
     supervised_share: float = 0.0
-    local_top_k: int = 30
+    local_top_k: int = 2
     queue_size: int = 512  # of the part dictionary and of each branch's queue
 
     def _check_settings(self) -> None:

@@ -22,7 +22,7 @@ EPOCH = 1 / 200  # of the published schedule
 class NCL(TwoHeads, name="ncl"):
     """Pairs are chosen by cosine, and each image is drawn towards its neighbours in a queue."""
 
-    pair_threshold: float = 0.8
+    pair_threshold: float = 0.9
     queue_size: int = 1000
     hard_negatives: bool = False
 

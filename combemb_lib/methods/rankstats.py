@@ -20,10 +20,10 @@ from combemb_lib.training import Batch, Terms
 class TwoHeads(HeadDiscoverer):
     """The trainer of RankStats, NCL and DualRank: cross-entropy, a pair loss and a ramped consistency loss."""
 
-    learning_rate: float = 1.5e-3  # lower it for longer runs: once the head saturates, its outputs die for good
+    learning_rate: float = 1.5e-3  # at a much higher rate the head saturates, and its outputs die for good
     supervised_share: float = 0.5  # the supervised stage's length, as a share of the main stage's
-    consistency_weight: float = 5.0  # lambda
-    ramp_share: float = 0.25  # the share of the main stage over which that weight rises
+    consistency_weight: float | None = None  # lambda; None follows the class count
+    ramp_share: float | None = None  # the share of the main stage over which that weight rises; None likewise
 
     anonymous: ClassVar[bool] = True
 
@@ -41,6 +41,13 @@ class TwoHeads(HeadDiscoverer):
     def _probabilities(self, features: Tensor) -> Tensor:
         return self.network_["cluster_head"](features).softmax(-1)
 
+    def _consistency_weight(self, progress: Tensor) -> Tensor:
+        """The term is a mean over outputs, so more classes need more weight. The defaults pass through both published
+        settings: 5 over a quarter of the stage for 10 classes, and 50 over three quarters for 100."""
+        weight = self.n_classes_ / 2 if self.consistency_weight is None else self.consistency_weight
+        share = 0.25 + min(max(self.n_classes_ - 10, 0), 90) / 180 if self.ramp_share is None else self.ramp_share
+        return weight * ramp(progress, share)
+
     def _two_head_losses(self, batch: Batch, features: Tensor, targets: Tensor, branch: str = "") -> Terms:
         """features: (2, B, width) of both views. targets: (U, U) for the pairs of unlabelled rows."""
         n = batch.n_labelled
@@ -50,15 +57,15 @@ class TwoHeads(HeadDiscoverer):
         return {
             f"{branch}supervised": F.cross_entropy(logits[0, :n], batch.labels),
             f"{branch}pairs": pair_loss(clusters[0, n:], clusters[1, n:], targets),
-            f"{branch}consistency": self.consistency_weight * ramp(batch.progress, self.ramp_share) * disagreement,
+            f"{branch}consistency": self._consistency_weight(batch.progress) * disagreement,
         }
 
 
 class RankStats(TwoHeads, name="rankstats"):
     """Supervised training, then joint training on pairs chosen by ranking statistics."""
 
-    top_k: int = 5
-    soft_targets: bool = True  # a pair's target is the share of its top k in common, rather than all or nothing
+    top_k: int = 2  # the published 5 finds almost no pairs among many classes
+    soft_targets: bool = False  # if True, a pair's target is the share of its top k in common
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -2,6 +2,7 @@ import warnings
 
 import numpy as np
 import pytest
+import torch
 from sklearn.datasets import make_blobs
 
 from combemb_lib.datasets import load_dataset
@@ -74,10 +75,17 @@ def test_with_every_row_labelled_it_still_trains(name):
 @pytest.mark.parametrize("name", TRAINED)
 def test_recipes_and_defaults(name):
     defaults = METHODS[name]().get_params()
-    rate = {"learning_rate": defaults["learning_rate"]}
-    assert any((candidate | rate).items() <= defaults.items() for candidate in CANDIDATES[name])
+    assert any(candidate.items() <= defaults.items() for candidate in CANDIDATES[name])
     for preset in ("paper-cifar10", "paper-cifar100", "paper-cub"):
         assert METHODS[name](**published_settings(name, preset)).optimiser == "sgd"
+
+
+@pytest.mark.parametrize(("n_classes", "preset"), [(10, "paper-cifar10"), (100, "paper-cifar100")])
+def test_the_default_consistency_weight_meets_both_published_ones(n_classes, preset):
+    default, published = build("rankstats"), build("rankstats", **published_settings("rankstats", preset))
+    default.n_classes_ = published.n_classes_ = n_classes
+    progress = torch.linspace(0, 1, 21)
+    torch.testing.assert_close(default._consistency_weight(progress), published._consistency_weight(progress))
 
 
 def test_the_count_is_estimated_and_another_count_falls_back_on_features():
