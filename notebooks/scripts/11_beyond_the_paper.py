@@ -106,8 +106,9 @@ stages["Neighbours"] = judge(smoothed[pool] @ smoothed[pool].T)
 # ## 3. Cluster several times
 #
 # We estimate the number of classes and cluster four times, with up to 30% more clusters, since any one
-# clustering is wrong about a class or two. With $p_i$ an image's soft memberships, the teacher's belief that two images
-# share a class is
+# clustering is wrong about a class or two. k-means puts each border halfway between two centres, which is rarely the
+# best place. So a logistic regression, fitted to the labels and the new clusters, redraws them. With $p_i$ its softmax
+# for image $i$, the teacher's belief that two images share a class is
 #
 # $$a_{ij} = \operatorname{mean}_\text{clusterings} \langle p_i, p_j \rangle
 # + 0.1\, e^{8 (\langle \tilde e_i, \tilde e_j \rangle - 1)}$$
@@ -163,7 +164,7 @@ plot_affinities(
 # %%
 print(f"mAP with the default backbone: {run(config).scores['map']:.3f}")
 
-# %% [markdown]#
+# %% [markdown]
 # ## What is each part worth?
 #
 # These runs ship with the kit: frozen DINOv2-S features and the digits, 24 bits, mean and deviation over the three
