@@ -227,7 +227,7 @@ if "confusion" in runs:
 # ## The real benchmarks
 #
 # **Measured by us**, and shipped with the kit: frozen DINOv2-S features, three reported splits, each baseline tuned on
-# hidden seen classes and trained for 600 steps. The true class count is given unless a row says otherwise. These are
+# hidden seen classes and trained for 2,000 steps. The true class count is given unless a row says otherwise. These are
 # not the paper's conditions, and we hold none of its discovery numbers.
 
 # %%
@@ -238,9 +238,9 @@ table(real, ["all", "seen", "novel"], columns="dataset").save(output_dir / "disc
 save_figure(dot_plot(table(real, "all", columns="dataset")), output_dir / "discovery_accuracy")
 
 # %% [markdown]
-# No trained method beats refined k-means with 100 classes; CombEmbPlus ties with it because it is the same procedure.
-# ORCA, GCD and SimGCD hold up well. The methods built on pair losses suffer most from many classes: a batch then holds
-# few true pairs, and nothing in their losses keeps every output in use. Last, the counts that were estimated:
+# SimGCD leads on all three, narrowly. With 100 classes it is the only trained method ahead of refined k-means;
+# CombEmbPlus ties with that because it is the same procedure. Compare RankStats with NCL, which shares its trainer:
+# on features this good, a cosine picks pairs better than the largest coordinates do. Last, the estimated counts:
 
 # %%
 table(real[~real["count_given"]], "n_classes", columns="dataset")

@@ -195,7 +195,7 @@ table(load_results("stress"), rows="dataset", columns="label").save(output_dir /
 
 # %% [markdown]
 # CombEmbPlus stays far above PQ with 4-bit pieces throughout. Byte-sized pieces are the harder rival, and on the birds
-# they win narrowly in three of the five conditions.
+# they are level in three of the five conditions.
 #
 # ## Try your own idea
 #
