@@ -213,6 +213,10 @@ scores.save(output_dir / f"discovery_{data.name}")
 # %% [markdown]
 # Read the trained methods against the three k-means rows, which train nothing. One short run on one split is noisy: a
 # single merged class costs about a tenth. The matrices show such accidents at a glance (up to 20 classes).
+#
+# To stay short, this lesson stops the baselines after 300 steps. That hurts RankStats and DualRank most, whose heads
+# have not yet parted the novel numerals from seen ones. With `baseline_steps = 0` they run their 2,000 steps, and every
+# method then beats plain k-means on each of the three splits.
 
 # %%
 if "confusion" in runs:
@@ -235,7 +239,8 @@ real = select(load_results("discovery", datasets=published), DISCOVERY_ROWS)
 table(real, ["all", "seen", "novel"], columns="dataset").save(output_dir / "discovery_accuracy")
 
 # %%
-save_figure(dot_plot(table(real, "all", columns="dataset")), output_dir / "discovery_accuracy")
+overall = table(real.rename(columns={"all": "accuracy"}), "accuracy", columns="dataset")
+save_figure(dot_plot(overall), output_dir / "discovery_accuracy")
 
 # %% [markdown]
 # SimGCD leads on all three, narrowly. With 100 classes it is the only trained method ahead of refined k-means;

@@ -179,11 +179,11 @@ ablation = table(select(measured, ["Uncompressed", "PQ, byte pieces", "CombEmb",
 save_figure(dot_plot(ablation.save(output_dir / "plus_ablation")), output_dir / "plus_ablation")
 
 # %% [markdown]
-# The parts matter on different data. The metric and the clusterings earn most on CIFAR-100, whose classes overlap. The
-# neighbours, which helped above, add almost nothing once the other parts are there. On the birds the features are so
-# good that PQ with byte-sized pieces is nearly as strong as all of this. Without labels, the codes fall below the
-# uncompressed features on the two sets with a hundred classes: the estimate of the class count then mostly falls well
-# short, and classes merge.
+# The clusterings and the metric earn most on CIFAR-100 and the digits, whose classes overlap. The neighbours, which
+# helped above, add almost nothing once the other parts are there. On the birds the features are so good that PQ with
+# byte-sized pieces is nearly as strong as all of this. Without labels, the codes do no better than the uncompressed
+# features on the two sets with a hundred classes: the estimate of the class count then mostly falls well short, and
+# classes merge.
 #
 # ## Where data are scarce or lopsided
 #
@@ -252,13 +252,13 @@ tried[["settings", "map", "seen_map"]].round(3)
 #
 # Predict first, then run.
 #
-# **1.** Run `sweep([config, config.replace(settings={"use_labels": False})])`. Which score should suffer more without
-# labels, `map` or `seen_map`?
+# **1.** Run `sweep([config, config.replace(settings={"use_labels": False})])`. The novel classes never had labels.
+# Will their score, `map`, stay as it is while `seen_map` falls?
 #
 # <details><summary>Answer</summary>
 #
-# On the digits, `seen_map`. Labels tell the teacher exactly where the seen classes are, but help the novel ones only
-# through the metric and by ruling out clusters. With a hundred classes that help is large, and both scores fall.
+# No, both fall, on the digits by a similar amount. Labels of seen classes shape the metric for all classes, and the
+# borders that they draw keep seen images out of the results of a novel query.
 #
 # </details>
 #
