@@ -34,7 +34,7 @@ def stop_in(stage):
 
 @pytest.mark.parametrize("name", [*TRAINED, "kmeans", "ss-kmeans"])
 def test_each_method_finds_the_novel_class_and_can_be_saved(name, tmp_path):
-    model = build(name, n_classes=4, **({"steps": 100} if name in TRAINED else {})).fit(X, Y)
+    model = build(name, n_classes=4, **({"steps": 300} if name in TRAINED else {})).fit(X, Y)
     groups = model.discover(X, Y)
     assert min(cluster_accuracy(TRUTH[Y < 0], groups[Y < 0], [1, 2, 3])) > 0.9
     assert (groups[Y >= 0] == Y[Y >= 0] // 10 - 1).all()
