@@ -30,14 +30,14 @@ class Teacher:
     ) -> None:
         smoothed = smooth(rows, labels, n_neighbours, seed) if n_neighbours else rows
         self.rows, self.smoothed, self.labels = (torch.from_numpy(each).to(device) for each in (rows, smoothed, labels))
-        self.n_seen = int(labels.max()) + 1
         self.classifiers: list[Tensor] = []  # each (d, clusters)
         sample = np.random.default_rng(seed).permutation(distinct_rows(smoothed, labels))
         sample = np.union1d(sample[:_CLUSTERED_ROWS], np.unique(labels, return_index=True)[1])
         rows, smoothed, labels = rows[sample], smoothed[sample], labels[sample]
         self.n_classes = estimate_class_count(smoothed, labels, seed)
         counts = np.geomspace(self.n_classes, 1.3 * self.n_classes, n_clusterings).round().astype(int)
-        for which, count in enumerate(counts.clip(max=self.n_seen + (labels < 0).sum())):
+        most = labels.max() + 1 + (labels < 0).sum()  # the seen classes, and a cluster for each unlabelled row
+        for which, count in enumerate(counts.clip(max=most)):
             groups = semi_supervised_kmeans(smoothed, labels, count, seed + which).groups
             for _ in range(_REDRAWS):  # on the rows as they were: smoothing blurs the very ones that lie at a border
                 weights = fit_borders(rows, labels, groups, penalty=2, iterations=10).T

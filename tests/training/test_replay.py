@@ -17,6 +17,7 @@ FEATURES = IMAGES.reshape(60, -1).astype(np.float32)
 LABELS = np.where(np.arange(60) < 30, np.arange(60) % 5, -1)
 TRAINED = [name for name, method in METHODS.items() if issubclass(method, neural.NeuralMethod)]
 SETTINGS = {
+    "combemb": {"augment": "colour"},
     "combemb+": {"rounds": 1},
     "ncl": {"hard_negatives": True, "queue_size": 50},
     "orca": {"simclr_epochs": 1},
