@@ -7,7 +7,7 @@ import jupytext
 import nbformat
 import pytest
 
-from combemb_lib import notebooks
+from combemb_lib.cli import notebooks
 from combemb_lib.locations import NOTEBOOKS
 
 SCRIPTS = notebooks.find([], NOTEBOOKS / "scripts", ".py")

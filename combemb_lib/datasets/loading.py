@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from combemb_lib.checks import did_you_mean
 from combemb_lib.datasets.arrays import from_arrays, from_torchvision, read_npz
 from combemb_lib.datasets.benchmarks import BENCHMARKS, benchmark_in
 from combemb_lib.datasets.dataset import Dataset
 from combemb_lib.datasets.files import warn_of_skipped
 from combemb_lib.datasets.folders import read_folder
 from combemb_lib.datasets.sheets import read_sheet
-from combemb_lib.suggestions import did_you_mean
 
 NAMES = tuple(name + suffix for name in ("digits", *BENCHMARKS) for suffix in ("", "-features"))
 
@@ -51,7 +51,7 @@ def load_dataset(source: Any = "digits", labels: Any = None, *, device: str = "a
 def _load_named(name: str, device: str) -> Dataset:
     if name.endswith("-features"):
         from combemb_lib.backbones import DINOV2
-        from combemb_lib.features import frozen_features
+        from combemb_lib.datasets.features import frozen_features
 
         images = _load_named(name.removesuffix("-features"), device)
         return replace(images, inputs=frozen_features(images.inputs, DINOV2, device), name=name)

@@ -2,8 +2,10 @@
 
 from combemb_lib.discovery.clusters import Clusters, discover
 from combemb_lib.discovery.count import estimate_class_count
-from combemb_lib.discovery.kmeans import semi_supervised_kmeans
-from combemb_lib.discovery.metrics import (
+from combemb_lib.discovery.kmeans import semi_supervised_kmeans, squared_distances
+from combemb_lib.discovery.metric import learn_metric
+from combemb_lib.discovery.neighbours import smooth
+from combemb_lib.discovery.scores import (
     Accuracy,
     cluster_accuracy,
     discovery_scores,
@@ -19,8 +21,11 @@ __all__ = [
     "discover",
     "discovery_scores",
     "estimate_class_count",
+    "learn_metric",
     "match_clusters",
     "orca_accuracy",
     "semi_supervised_kmeans",
     "separately_matched_accuracy",
+    "smooth",
+    "squared_distances",
 ]

@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from combemb_lib.discovery.borders import fit_borders
 from combemb_lib.discovery.count import SPARE_WIDTH, estimate_class_count
 from combemb_lib.discovery.kmeans import checked_rows, nearest_centre, semi_supervised_kmeans, squared_distances
-from combemb_lib.metric import Metric, learn_metric
+from combemb_lib.discovery.metric import Metric, learn_metric
 from combemb_lib.storage import Storable
 
 

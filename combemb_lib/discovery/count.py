@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from combemb_lib.discovery.kmeans import Stage, checked_rows, search
-from combemb_lib.metric import learn_metric
+from combemb_lib.discovery.metric import learn_metric
 
 SPARE_WIDTH = 20  # class means span fewer dimensions than there are classes; beyond this margin there is only noise
 EVIDENCE_WEIGHT, CHANCE_EVIDENCE, PARSIMONY = 3.0, 4.0, 0.25

@@ -1,9 +1,8 @@
 """Settings and presets, cached runs, sweeps, tables and the published results."""
 
+from combemb_lib.experiments.codewords import codeword_similarity, nearest_classes
 from combemb_lib.experiments.config import Config, grid
-from combemb_lib.experiments.parameters import check_parameters
-from combemb_lib.experiments.presets import PRESETS, PROFILES
-from combemb_lib.experiments.reported import REPORTED_TABLE_1, REPORTED_TABLE_2
+from combemb_lib.experiments.presets import PRESETS, PROFILES, preset_settings
 from combemb_lib.experiments.results import load_arrays, load_results, publish, publish_arrays
 from combemb_lib.experiments.runs import Result, run
 from combemb_lib.experiments.scoring import retrieval_scores
@@ -12,19 +11,19 @@ from combemb_lib.experiments.tables import Table, table
 from combemb_lib.experiments.tuning import choose_settings, hidden_class_score
 
 __all__ = [
+    "Config",
     "PRESETS",
     "PROFILES",
-    "REPORTED_TABLE_1",
-    "REPORTED_TABLE_2",
-    "Config",
     "Result",
     "Table",
-    "check_parameters",
     "choose_settings",
+    "codeword_similarity",
     "grid",
     "hidden_class_score",
     "load_arrays",
     "load_results",
+    "nearest_classes",
+    "preset_settings",
     "publish",
     "publish_arrays",
     "retrieval_scores",

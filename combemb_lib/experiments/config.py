@@ -11,13 +11,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from combemb_lib.checks import check_number, resolve_device
+from combemb_lib.baselines.controls import CONTROLS
+from combemb_lib.checks import check_number, did_you_mean
 from combemb_lib.datasets import Dataset, Split, load_dataset, open_set_split
 from combemb_lib.datasets.splits import discovery_split, reported_novel_classes
-from combemb_lib.experiments.controls import CONTROLS
+from combemb_lib.devices import resolve_device
 from combemb_lib.experiments.presets import PRESETS, PROFILES, SMOKE_ROWS, paper_preset, preset_settings, shortened
 from combemb_lib.methods import METHODS, Method
-from combemb_lib.suggestions import did_you_mean
 
 _SET_BY_CONFIG = {"bits": "bits", "random_state": "seed", "device": "device"}  # a method's keyword -> our field
 

@@ -10,9 +10,9 @@ import pandas as pd
 from filelock import FileLock
 from pandas.api.types import is_scalar
 
+from combemb_lib.checks import did_you_mean
 from combemb_lib.locations import RESULTS, data_dir
 from combemb_lib.storage import FORMAT_VERSION, DamagedFileError, StrPath, atomic_path
-from combemb_lib.suggestions import did_you_mean
 
 IDENTITY = ("task", "dataset", "protocol", "count_given", "profile", "preset", "label", "bits", "split", "seed")
 DECIMALS = 4

@@ -20,9 +20,9 @@ import torch
 from filelock import FileLock, Timeout
 
 from combemb_lib import storage
-from combemb_lib.checks import resolve_device
 from combemb_lib.datasets import Dataset, Split
 from combemb_lib.datasets.images import content_of
+from combemb_lib.devices import resolve_device
 from combemb_lib.experiments.code_identity import code_fingerprint
 from combemb_lib.experiments.config import Config, as_text, class_count
 from combemb_lib.experiments.scoring import grouping_scores, retrieval_scores

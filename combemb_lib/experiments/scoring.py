@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 
 from combemb_lib import discovery
 from combemb_lib.datasets import Split
-from combemb_lib.methods.base import Method
+from combemb_lib.framework.base import Method
 from combemb_lib.retrieval import RetrievalScores, evaluate_codes, evaluate_scores
 
 Scored = tuple[dict[str, float], dict[str, np.ndarray]]

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import pandas as pd
 
+from combemb_lib.checks import did_you_mean
 from combemb_lib.storage import StrPath, atomic_path
-from combemb_lib.suggestions import did_you_mean
 
 NEVER_AVERAGED = ("task", "dataset", "method", "bits", "profile", "preset", "protocol", "count_given", "overrides")
 TITLES = {

@@ -12,7 +12,7 @@ from combemb_lib.checks import check_choice
 from combemb_lib.datasets import load_dataset
 from combemb_lib.datasets.splits import hide_seen_classes
 from combemb_lib.experiments.scoring import grouping_scores, retrieval_scores
-from combemb_lib.methods.base import Method
+from combemb_lib.framework.base import Method
 
 DECIDING_SCORE = {"retrieval": "map", "discovery": "all"}
 

@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
-from combemb_lib.experiments.analysis import codeword_similarity, nearest_classes
+from combemb_lib.experiments.codewords import codeword_similarity, nearest_classes
 from combemb_lib.plots.style import BLACK, BLUE, COLUMN, ORANGE, PAGE, PALE, axes_for, paper_style, plain
 
 _FEW = 21  # classes that fit a column's width, and whose cells have room for a number

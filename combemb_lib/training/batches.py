@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from combemb_lib.checks import Inputs, is_labelled
-from combemb_lib.datasets.augment import Augment, as_float
+from combemb_lib.datasets.inputs import Inputs, is_labelled
+from combemb_lib.training.augment import Augment, as_float
 
 _RESIDENT_BYTES = 2**31  # what may be held on a device whose free memory is unknown
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from combemb_lib.datasets import Dataset, Split
 from combemb_lib.datasets.images import decode, why_unreadable
-from combemb_lib.experiments.analysis import class_codewords
+from combemb_lib.experiments.codewords import class_codewords
 from combemb_lib.plots.images import plot_digit_agreement
 from combemb_lib.widgets.view import Explorer
 

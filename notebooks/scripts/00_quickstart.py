@@ -28,15 +28,14 @@ import numpy as np
 from IPython.display import display
 
 from combemb_lib import CombEmbPlus, load_model
+from combemb_lib.cli.parameters import check_parameters
 from combemb_lib.discovery import cluster_accuracy
-from combemb_lib.experiments import check_parameters, load_results, run, table
-from combemb_lib.experiments.analysis import examples, load_single_label
-from combemb_lib.experiments.studies import CONTROL_ROWS, METHOD_ROWS, select
-from combemb_lib.plots import save_figure
-from combemb_lib.plots.curves import dot_plot
-from combemb_lib.plots.images import plot_contact_sheet, plot_retrieval
+from combemb_lib.experiments import load_results, run, table
+from combemb_lib.lessons import examples, load_single_label
+from combemb_lib.plots import dot_plot, plot_contact_sheet, plot_retrieval, save_figure
 from combemb_lib.retrieval import evaluate_codes
-from combemb_lib.widgets.live import LiveCurves
+from combemb_lib.studies import CONTROL_ROWS, METHOD_ROWS, select
+from combemb_lib.widgets import LiveCurves
 
 config = check_parameters(globals(), method="combemb+")
 

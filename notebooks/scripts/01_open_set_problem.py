@@ -23,14 +23,12 @@ output_dir = "figures"
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from combemb_lib.experiments import check_parameters, load_arrays
-from combemb_lib.experiments.analysis import examples, load_single_label, ordinary_classifier, prediction_snapshot
-from combemb_lib.plots import PAGE, save_figure, subplots
-from combemb_lib.plots.classes import plot_predictions, plot_split
-from combemb_lib.plots.images import plot_contact_sheet
-from combemb_lib.plots.toy import plot_partition, toy_classes
+from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.experiments import load_arrays
+from combemb_lib.lessons import examples, load_single_label, partition_explorer, plot_partition, toy_classes
+from combemb_lib.plots import PAGE, plot_contact_sheet, plot_predictions, plot_split, save_figure, subplots
 from combemb_lib.retrieval import mean_average_precision
-from combemb_lib.widgets.explorers import partition_explorer
+from combemb_lib.studies import ordinary_classifier, prediction_snapshot
 
 config = check_parameters(globals())
 

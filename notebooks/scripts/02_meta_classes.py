@@ -22,14 +22,12 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
-from combemb_lib.experiments import check_parameters, load_arrays, run
-from combemb_lib.experiments.analysis import codeword_similarity, load_single_label
-from combemb_lib.metaclasses import clustered_sets, code_shape, random_sets
-from combemb_lib.plots import PAGE, save_figure, subplots
-from combemb_lib.plots.classes import plot_codeword_similarity, plot_codewords
-from combemb_lib.plots.metaclasses import plot_meta_set
-from combemb_lib.widgets.explorers import meta_class_explorer
-from combemb_lib.widgets.live import LiveCurves
+from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.combemb import clustered_sets, code_shape, random_sets
+from combemb_lib.experiments import codeword_similarity, load_arrays, run
+from combemb_lib.lessons import load_single_label, meta_class_explorer, plot_meta_set
+from combemb_lib.plots import PAGE, plot_codeword_similarity, plot_codewords, save_figure, subplots
+from combemb_lib.widgets import LiveCurves
 
 config = check_parameters(globals()).replace(settings={"meta_classes": "clustering"})
 

@@ -31,15 +31,21 @@ from torch.nn.functional import cross_entropy, normalize
 from torch.testing import assert_close
 
 from combemb_lib import losses
-from combemb_lib.experiments import check_parameters, load_arrays, run
-from combemb_lib.experiments.analysis import augmented, load_single_label, pair_quality
-from combemb_lib.plots import save_figure
-from combemb_lib.plots.classes import plot_codewords
-from combemb_lib.plots.images import plot_contact_sheet
-from combemb_lib.plots.pairs import plot_pairs
-from combemb_lib.plots.pieces import plot_meta_loss, plot_scores, plot_similarity_loss, plot_soft_assignment
-from combemb_lib.widgets.explorers import pair_explorer
-from combemb_lib.widgets.live import LiveCurves
+from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.experiments import load_arrays, run
+from combemb_lib.lessons import (
+    augmented,
+    load_single_label,
+    pair_explorer,
+    pair_quality,
+    plot_meta_loss,
+    plot_pairs,
+    plot_scores,
+    plot_similarity_loss,
+    plot_soft_assignment,
+)
+from combemb_lib.plots import plot_codewords, plot_contact_sheet, save_figure
+from combemb_lib.widgets import LiveCurves
 
 config = check_parameters(globals())
 

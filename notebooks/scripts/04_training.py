@@ -27,11 +27,10 @@ import numpy as np
 import pandas as pd
 
 from combemb_lib import CombEmb
-from combemb_lib.experiments import check_parameters, load_arrays, run
-from combemb_lib.experiments.presets import preset_settings
-from combemb_lib.plots import save_figure
-from combemb_lib.plots.training import plot_training
-from combemb_lib.widgets.live import LiveCurves
+from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.experiments import load_arrays, preset_settings, run
+from combemb_lib.plots import plot_training, save_figure
+from combemb_lib.widgets import LiveCurves
 
 config = check_parameters(globals())
 

@@ -23,13 +23,12 @@ output_dir = "figures"
 # %%
 import numpy as np
 
-from combemb_lib.experiments import check_parameters, load_arrays, run
-from combemb_lib.experiments.analysis import codeword_similarity, load_single_label, nearest_classes
-from combemb_lib.experiments.snapshots import codeword_snapshot
-from combemb_lib.plots import save_figure
-from combemb_lib.plots.classes import plot_codeword_similarity, plot_codewords
-from combemb_lib.widgets.live import LiveCurves
-from combemb_lib.widgets.search import search_explorer
+from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.experiments import codeword_similarity, load_arrays, nearest_classes, run
+from combemb_lib.lessons import load_single_label
+from combemb_lib.plots import plot_codeword_similarity, plot_codewords, save_figure
+from combemb_lib.studies import codeword_snapshot
+from combemb_lib.widgets import LiveCurves, search_explorer
 
 config = check_parameters(globals())
 

@@ -28,12 +28,11 @@ from itertools import permutations
 
 import numpy as np
 
-from combemb_lib.experiments import check_parameters, load_results, run, sweep, table
-from combemb_lib.experiments.studies import CONTROL_ROWS, METHOD_ROWS, select, study
-from combemb_lib.plots.curves import dot_plot, pr_curves, precision_curves
-from combemb_lib.plots.images import plot_retrieval
-from combemb_lib.plots.style import method_label, save_figure
+from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.experiments import load_results, run, sweep, table
+from combemb_lib.plots import dot_plot, method_label, plot_retrieval, pr_curves, precision_curves, save_figure
 from combemb_lib.retrieval import mean_average_precision
+from combemb_lib.studies import CONTROL_ROWS, METHOD_ROWS, select, study
 
 config = check_parameters(globals())
 

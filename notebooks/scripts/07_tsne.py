@@ -24,13 +24,12 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import normalize
 
-from combemb_lib.experiments import check_parameters, load_arrays, run
-from combemb_lib.experiments.analysis import load_single_label, neighbour_labels
-from combemb_lib.experiments.snapshots import tsne_snapshot
-from combemb_lib.plots import PAGE, save_figure, subplots
-from combemb_lib.plots.tsne import plot_tsne, plot_tsne_panels
-from combemb_lib.widgets.explorers import tsne_explorer
-from combemb_lib.widgets.live import LiveCurves
+from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.experiments import load_arrays, run
+from combemb_lib.lessons import load_single_label, neighbour_labels, tsne_explorer
+from combemb_lib.plots import PAGE, plot_tsne, plot_tsne_panels, save_figure, subplots
+from combemb_lib.studies import tsne_snapshot
+from combemb_lib.widgets import LiveCurves
 
 config = check_parameters(globals())
 

@@ -25,10 +25,19 @@ output_dir = "figures"
 # %%
 import pandas as pd
 
-from combemb_lib.experiments import REPORTED_TABLE_1, REPORTED_TABLE_2, check_parameters, load_results, sweep, table
-from combemb_lib.experiments.studies import CONTROL_ROWS, LOSS_ROWS, TABLE_1_ROWS, TABLE_2_ROWS, select, study
-from combemb_lib.plots.curves import dot_plot
-from combemb_lib.plots.style import save_figure
+from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.experiments import load_results, sweep, table
+from combemb_lib.plots import dot_plot, save_figure
+from combemb_lib.studies import (
+    CONTROL_ROWS,
+    LOSS_ROWS,
+    REPORTED_TABLE_1,
+    REPORTED_TABLE_2,
+    TABLE_1_ROWS,
+    TABLE_2_ROWS,
+    select,
+    study,
+)
 
 config = check_parameters(globals())
 

@@ -32,6 +32,7 @@ import pandas as pd
 from IPython.display import display
 from scipy.optimize import linear_sum_assignment
 
+from combemb_lib.cli.parameters import check_parameters
 from combemb_lib.discovery import (
     cluster_accuracy,
     discover,
@@ -40,14 +41,11 @@ from combemb_lib.discovery import (
     orca_accuracy,
     semi_supervised_kmeans,
     separately_matched_accuracy,
+    squared_distances,
 )
-from combemb_lib.discovery.kmeans import squared_distances
-from combemb_lib.experiments import check_parameters, load_results, run, sweep, table
-from combemb_lib.experiments.discovery_study import DISCOVERY_ROWS, comparison
-from combemb_lib.experiments.studies import select
-from combemb_lib.plots.curves import dot_plot
-from combemb_lib.plots.discovery import plot_confidence, plot_confusions, plot_new_clusters
-from combemb_lib.plots.style import save_figure
+from combemb_lib.experiments import load_results, run, sweep, table
+from combemb_lib.plots import dot_plot, plot_confidence, plot_confusions, plot_new_clusters, save_figure
+from combemb_lib.studies import DISCOVERY_ROWS, comparison, select
 
 config = check_parameters(globals(), task="discovery", method="combemb")
 

@@ -35,16 +35,12 @@ from IPython.display import display
 
 from combemb_lib import load_index
 from combemb_lib.backbones import DINOV2
+from combemb_lib.cli.parameters import check_parameters
 from combemb_lib.collection import estimate_quality, load_collection, organise
 from combemb_lib.collection.demonstration import correct_some, share_right, write_demonstration
-from combemb_lib.datasets.files import SkippedFilesWarning, describe_skipped
-from combemb_lib.datasets.images import as_image_files
-from combemb_lib.datasets.splits import can_hide_classes
-from combemb_lib.experiments import check_parameters
-from combemb_lib.plots.images import plot_retrieval
-from combemb_lib.plots.proposals import plot_collection, plot_proposals, save_contact_sheets
-from combemb_lib.widgets.live import LiveCurves
-from combemb_lib.widgets.reviewer import ClusterReviewer
+from combemb_lib.datasets import SkippedFilesWarning, as_image_files, can_hide_classes, describe_skipped
+from combemb_lib.plots import plot_collection, plot_proposals, plot_retrieval, save_contact_sheets
+from combemb_lib.widgets import ClusterReviewer, LiveCurves
 
 config = check_parameters(globals(), method="combemb+", count_given=False)
 warnings.simplefilter("ignore", SkippedFilesWarning)  # they are printed below instead

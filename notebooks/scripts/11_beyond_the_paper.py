@@ -25,21 +25,17 @@ import torch
 
 from combemb_lib import losses
 from combemb_lib.backbones import DINOV2
-from combemb_lib.checks import encode_labels
-from combemb_lib.experiments import check_parameters, choose_settings, grid, load_results, run, sweep, table
-from combemb_lib.experiments.analysis import examples, load_single_label
-from combemb_lib.experiments.plus_study import PLUS_ROWS
-from combemb_lib.experiments.studies import select
-from combemb_lib.features import frozen_features
+from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.datasets import encode_labels, frozen_features
+from combemb_lib.discovery import learn_metric, smooth
+from combemb_lib.experiments import choose_settings, grid, load_results, run, sweep, table
+from combemb_lib.framework.base import SMALL_IMAGE_SIDE
+from combemb_lib.lessons import examples, load_single_label, plot_affinities
 from combemb_lib.methods import CombinatorialMethod
-from combemb_lib.methods.base import SMALL_IMAGE_SIDE
-from combemb_lib.methods.teacher import Teacher
-from combemb_lib.metric import learn_metric
-from combemb_lib.neighbours import smooth
-from combemb_lib.plots.affinity import plot_affinities
-from combemb_lib.plots.curves import dot_plot
-from combemb_lib.plots.style import save_figure
+from combemb_lib.plots import dot_plot, save_figure
+from combemb_lib.plus import Teacher
 from combemb_lib.retrieval import mean_average_precision
+from combemb_lib.studies import PLUS_ROWS, select
 
 config = check_parameters(globals(), method="combemb+")
 

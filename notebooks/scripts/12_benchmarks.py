@@ -23,13 +23,11 @@ import numpy as np
 import pandas as pd
 
 from combemb_lib.checks import check_choice
-from combemb_lib.experiments import check_parameters, load_results, run, table
-from combemb_lib.experiments.discovery_study import DISCOVERY_ROWS
-from combemb_lib.experiments.studies import CONTROL_ROWS, METHOD_ROWS, select
-from combemb_lib.experiments.timings import load_timings, timing_table
-from combemb_lib.plots.curves import dot_plot
-from combemb_lib.plots.style import save_figure
-from combemb_lib.plots.timings import plot_timings
+from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.experiments import load_results, run, table
+from combemb_lib.lessons import plot_timings
+from combemb_lib.plots import dot_plot, save_figure
+from combemb_lib.studies import CONTROL_ROWS, DISCOVERY_ROWS, METHOD_ROWS, load_timings, select, timing_table
 
 config = check_parameters(globals())
 check_choice("contender", contender, METHOD_ROWS)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from combemb_lib.methods.itq import ITQ
+from combemb_lib.baselines.codes.itq import ITQ
 
 COLOURS = {
     "007": (250, 0, 0),

@@ -9,9 +9,8 @@ import pytest
 import torchvision
 from PIL import Image
 
-from combemb_lib import features
 from combemb_lib.backbones import DINOV2
-from combemb_lib.datasets import benchmarks, load_dataset
+from combemb_lib.datasets import benchmarks, features, load_dataset
 from combemb_lib.datasets.files import SkippedFilesWarning
 
 CONCEPTS = benchmarks.NUS_WIDE_CONCEPTS.split()

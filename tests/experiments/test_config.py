@@ -5,8 +5,8 @@ import pytest
 
 from combemb_lib.datasets import Dataset
 from combemb_lib.experiments import PRESETS, Config, grid, run
-from combemb_lib.experiments.studies import STUDIES, study
 from combemb_lib.methods import METHODS
+from combemb_lib.studies.retrieval import STUDIES, study
 from tests.experiments.toy import blobs
 
 IMAGES = Dataset(np.zeros((20, 32, 32, 3), np.uint8), np.arange(20) % 10, list("abcdefghij"), "mine")

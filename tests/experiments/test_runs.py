@@ -14,8 +14,8 @@ import torch
 from combemb_lib import storage
 from combemb_lib.datasets import load_dataset
 from combemb_lib.experiments import Config, run
-from combemb_lib.experiments.snapshots import codeword_snapshot, tsne_snapshot
 from combemb_lib.methods import CombEmb
+from combemb_lib.studies.snapshots import codeword_snapshot, tsne_snapshot
 from tests.experiments.toy import blobs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -70,7 +70,7 @@ def test_a_raised_version_is_another_run(config, monkeypatch):
 
 def test_editing_a_loss_in_the_library_is_another_run(config, monkeypatch):
     run(config)
-    monkeypatch.setattr("combemb_lib.losses.consistency_loss", lambda predicted, target: 0 * predicted.sum())
+    monkeypatch.setattr("combemb_lib.combemb.losses.consistency_loss", lambda predicted, target: 0 * predicted.sum())
     assert not run(config).loaded
 
 
@@ -215,8 +215,9 @@ def test_another_process_finds_the_run_and_imports_no_notebook_package(config, t
     run(config)
     program = f"""
 import sys
-from combemb_lib import cli
-from combemb_lib.experiments import Config, studies, sweep
+from combemb_lib.cli import command as cli
+from combemb_lib.studies import retrieval as studies
+from combemb_lib.experiments import Config, sweep
 assert sweep([Config(dataset={str(path)!r}, profile="smoke")])["loaded"].all()
 assert not {{"IPython", "ipywidgets", "jupytext", "nbformat", "papermill", "openTSNE", "dask"}} & sys.modules.keys()
 """

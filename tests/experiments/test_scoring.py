@@ -3,9 +3,9 @@ import pytest
 from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
 
+from combemb_lib.baselines.controls import Uncompressed
 from combemb_lib.datasets import open_set_split
 from combemb_lib.experiments import Config, choose_settings, hidden_class_score, retrieval_scores, run, scoring
-from combemb_lib.experiments.controls import Uncompressed
 from tests.experiments.toy import blobs
 
 

@@ -9,7 +9,7 @@ from tests.experiments.toy import blobs
 DIES_ONCE = """
 import os
 from pathlib import Path
-from combemb_lib.experiments.controls import Uncompressed
+from combemb_lib.baselines.controls import Uncompressed
 
 class DiesOnce(Uncompressed):
     marker: str = ""

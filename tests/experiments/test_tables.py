@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from combemb_lib.experiments import REPORTED_TABLE_1, load_arrays, load_results, publish, publish_arrays, table
+from combemb_lib.experiments import load_arrays, load_results, publish, publish_arrays, table
 from combemb_lib.experiments.results import as_frame
 from combemb_lib.locations import RESULTS
+from combemb_lib.studies.reported import REPORTED_TABLE_1
 
 
 def runs(values=(0.2, 0.4, 0.9), **columns):

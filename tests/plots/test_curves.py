@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from combemb_lib.experiments import REPORTED_TABLE_2, table
+from combemb_lib.experiments import table
 from combemb_lib.experiments.results import as_frame
 from combemb_lib.plots.curves import dot_plot, pr_curves, precision_curves
 from combemb_lib.plots.style import PAGE, png_bytes
+from combemb_lib.studies.reported import REPORTED_TABLE_2
 
 ROWS = [("_mine $\\oops$", "combemb", 12), ("_mine $\\oops$", "combemb", 24), ("Chance", "chance", None)]
 RUNS = as_frame(

@@ -10,9 +10,9 @@ from pathlib import Path
 import torch
 
 from combemb_lib.experiments import load_arrays, publish_arrays
-from combemb_lib.experiments.timings import load_timings, timing_table
 from combemb_lib.locations import CHECKOUT, RESULTS
 from combemb_lib.storage import atomic_path
+from combemb_lib.studies.timings import load_timings, timing_table
 from tests.speed.bench import Bench
 from tests.speed.everyday import class_count, folder, imports, loading, notebooks, tsne, widgets
 from tests.speed.retrieval import evaluation, search

@@ -12,15 +12,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from combemb_lib import load_dataset
-from combemb_lib import notebooks as kit_notebooks
 from combemb_lib.backbones import DINOV2
-from combemb_lib.checks import encode_labels, resolve_device
+from combemb_lib.cli import notebooks as kit_notebooks
 from combemb_lib.collection import organise, write_demonstration
+from combemb_lib.datasets.features import frozen_features
+from combemb_lib.datasets.inputs import encode_labels
+from combemb_lib.devices import resolve_device
 from combemb_lib.discovery import estimate_class_count
 from combemb_lib.experiments import Config, run
-from combemb_lib.experiments.snapshots import tsne_snapshot
-from combemb_lib.features import frozen_features
 from combemb_lib.methods import ITQ, CombEmb
+from combemb_lib.studies.snapshots import tsne_snapshot
 from tests.speed.bench import agree, alone, split_of, timed, training_part, versus
 
 
@@ -112,7 +113,7 @@ def _redraw(widget):
 
 def _widgets(bench, factor):
     """Each widget at its lesson's size, times `factor`."""
-    from combemb_lib.plots.toy import toy_classes
+    from combemb_lib.lessons.toy import toy_classes
     from combemb_lib.widgets import explorers
     from combemb_lib.widgets.reviewer import ClusterReviewer
     from combemb_lib.widgets.search import search_explorer

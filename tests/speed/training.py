@@ -11,11 +11,11 @@ import torch
 from sklearn.base import clone
 
 from combemb_lib import CombEmb, CombEmbPlus, load_dataset
-from combemb_lib.checks import encode_labels
-from combemb_lib.datasets.augment import as_float
+from combemb_lib.datasets.inputs import encode_labels
 from combemb_lib.experiments import Config
 from combemb_lib.methods import METHODS, PQ, NeuralMethod
 from combemb_lib.training import Batch
+from combemb_lib.training.augment import as_float
 from tests.reference import plain_training
 from tests.speed.bench import agree, alone, novel_map, seconds_per_step, timed, training_part, versus
 

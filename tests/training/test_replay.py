@@ -7,7 +7,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from combemb_lib import CombEmb
-from combemb_lib.methods import METHODS, neural, simclr
+from combemb_lib.framework import neural
+from combemb_lib.methods import METHODS
+from combemb_lib.training import simclr
 from combemb_lib.training.step import Step
 
 pytestmark = pytest.mark.filterwarnings("ignore:DualRank's local branch")

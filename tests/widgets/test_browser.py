@@ -22,10 +22,10 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from combemb_lib import load_dataset, open_set_split
 from combemb_lib.collection import organise, write_demonstration
-from combemb_lib.metaclasses import random_sets
-from combemb_lib.methods.itq import ITQ
-from combemb_lib.plots.toy import toy_classes
-from combemb_lib.widgets.explorers import meta_class_explorer, pair_explorer, partition_explorer, tsne_explorer
+from combemb_lib.combemb.metaclasses import random_sets
+from combemb_lib.baselines.codes.itq import ITQ
+from combemb_lib.lessons.toy import toy_classes
+from combemb_lib.lessons.explorers import meta_class_explorer, pair_explorer, partition_explorer, tsne_explorer
 from combemb_lib.widgets.reviewer import ClusterReviewer
 from combemb_lib.widgets.search import search_explorer
 

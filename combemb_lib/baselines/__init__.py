@@ -1,0 +1,1 @@
+"""The methods that CombEmb is compared with, one a file."""

@@ -1,0 +1,1 @@
+"""Baselines and controls that make codes."""

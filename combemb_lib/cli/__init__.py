@@ -1,0 +1,1 @@
+"""The command, running notebooks, and their parameters."""

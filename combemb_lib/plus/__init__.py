@@ -1,0 +1,5 @@
+"""CombEmbPlus, this kit's extension of the paper's codes."""
+
+from combemb_lib.plus.teacher import Teacher
+
+__all__ = ["Teacher"]
