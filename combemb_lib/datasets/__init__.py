@@ -6,6 +6,7 @@ from combemb_lib.datasets.files import SkippedFilesWarning, describe_skipped
 from combemb_lib.datasets.images import ImageFiles, as_image_files
 from combemb_lib.datasets.inputs import encode_labels
 from combemb_lib.datasets.loading import load_dataset
+from combemb_lib.datasets.sheets import as_text_cell
 from combemb_lib.datasets.splits import Split, can_hide_classes, open_set_split
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "SkippedFilesWarning",
     "Split",
     "as_image_files",
+    "as_text_cell",
     "can_hide_classes",
     "describe_skipped",
     "encode_labels",

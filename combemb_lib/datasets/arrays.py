@@ -1,8 +1,10 @@
 """Data that is already arrays: (X, y) pairs, .npz files and torchvision data sets."""
 
 import os
+import warnings
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from combemb_lib.datasets.dataset import Dataset, number_classes
-from combemb_lib.datasets.files import check_file_count, usable_images
+from combemb_lib.datasets.files import SkippedFilesWarning, check_file_count, locate, usable_images
 from combemb_lib.datasets.images import PHOTO_SHAPE, ImageFiles, progress, to_pixels
 
 MAX_CLASS_ID = 1_000_000
@@ -24,14 +26,11 @@ def from_arrays(
         inputs = _tidy_inputs(np.asarray(inputs), name)
     labels, class_names = _tidy_labels(np.full(len(inputs), -1) if labels is None else labels, class_names, name)
     is_train = None if is_train is None else np.asarray(is_train, bool).reshape(-1)
-    for what, column in (("labels", labels), ("is_train", is_train)):
-        if column is not None and len(column) != len(inputs):
-            raise ValueError(f"{name} has {len(inputs)} inputs but {len(column)} {what}. Give one per input.")
     return Dataset(inputs, labels, class_names, name, is_train)
 
 
 def read_npz(path: Path) -> Dataset:
-    """An .npz with `images` or `features`, `labels`, and optionally `class_names` and `is_train`."""
+    """An .npz with `images` or `features`, `labels`, and optionally `class_names`, `is_train` and `paths`."""
     if not zipfile.is_zipfile(path):
         raise ValueError(f"{path} is damaged or is not an .npz file. Write it again with numpy.savez.")
     with np.load(path) as file:
@@ -39,11 +38,20 @@ def read_npz(path: Path) -> Dataset:
         if len(kinds) != 1 or "labels" not in file:
             raise ValueError(f"{path} holds {list(file)}. It needs `labels` and either `images` or `features`.")
         try:
-            arrays = [file.get(key) for key in (kinds.pop(), "labels", "class_names", "is_train")]
+            keys = (kinds.pop(), "labels", "class_names", "is_train", "paths")
+            inputs, labels, class_names, is_train, paths = (file.get(key) for key in keys)
         except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
             advice = "Write it again with numpy.savez, using arrays of numbers or of str, not of objects"
             raise ValueError(f"Cannot read {path}: {error}. {advice}.") from error
-    return from_arrays(arrays[0], arrays[1], arrays[2], path.stem, arrays[3])
+    data = from_arrays(inputs, labels, class_names, path.stem, is_train)
+    if paths is None or data.pictures is not None:
+        return data
+    files = [locate(str(path.parent.resolve()), typed) for typed in paths.astype(str).ravel().tolist()]
+    if missing := [file for file in files if not os.path.isfile(file)]:
+        problem = f"{len(missing):,} of the `paths` in {path} are not here, such as {missing[0]}"
+        warnings.warn(f"{problem}. Its rows are shown without pictures.", SkippedFilesWarning, stacklevel=4)
+        return data
+    return replace(data, source_images=ImageFiles(files))
 
 
 def from_torchvision(dataset: Any) -> Dataset:

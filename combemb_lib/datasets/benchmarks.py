@@ -1,6 +1,8 @@
-"""The five benchmarks, read from their official layouts. Each pools its labelled parts and marks `is_train`."""
+"""The benchmarks, read from their official layouts. Each pools its labelled parts and marks `is_train`."""
 
+import gzip
 import os
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,11 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from combemb_lib.datasets.dataset import Dataset
-from combemb_lib.datasets.downloads import Archive
+from combemb_lib.datasets.downloads import Archive, LooseFiles
 from combemb_lib.datasets.files import describe_skipped, usable_images
 from combemb_lib.datasets.images import ImageFiles
 from combemb_lib.locations import data_dir
 
+FASHION_CLASSES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
 NUS_WIDE_CONCEPTS = (
     "sky clouds person water animal grass buildings window plants lake ocean road flowers sunset reflection rocks "
     "vehicle snow tree beach mountain"
@@ -32,6 +35,19 @@ def read_cifar(root: Path, name: str) -> Dataset:
         raise ValueError("a file is missing, or differs from the official one") from error
     images, labels = np.concatenate([train.data, test.data]), np.array(train.targets + test.targets, np.int64)
     return Dataset(np.ascontiguousarray(images), labels, train.classes, name, np.arange(len(images)) < len(train))
+
+
+def read_fashion_mnist(root: Path) -> Dataset:
+    """The four gzipped IDX files, in which bytes follow a header of fixed length."""
+
+    def pooled(kind: str, header: int) -> list[np.ndarray]:
+        files = (root / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
+        return [np.frombuffer(gzip.decompress(file.read_bytes()), np.uint8, offset=header) for file in files]
+
+    images = np.concatenate(pooled("images-idx3", header=16)).reshape(-1, 28, 28, 1)
+    train, test = pooled("labels-idx1", header=8)
+    labels, is_train = np.concatenate([train, test]).astype(np.int64), np.arange(len(images)) < len(train)
+    return Dataset(images, labels, FASHION_CLASSES.split(","), "fashion-mnist", is_train)
 
 
 def read_cub(root: Path, name: str = "cub") -> Dataset:
@@ -103,15 +119,15 @@ class Benchmark:
     """How to get a benchmark, read it, and recognise a copy: it has all the files named in one of `marks`."""
 
     reader: Callable[[Path], Dataset]
-    archive: Archive | None
+    download: Archive | LooseFiles | None
     marks: tuple[str, ...] = ()
 
     def read(self, root: Path | None = None) -> Dataset:
         """Read the copy at `root`; by default the one in the data folder, which is downloaded if need be."""
-        root = root or (self.archive.fetch() if self.archive else _own_copy_of_nus_wide())
+        root = root or (self.download.fetch() if self.download else _own_copy_of_nus_wide())
         try:
             return self.reader(root)
-        except (FileNotFoundError, KeyError, ValueError) as error:
+        except (FileNotFoundError, KeyError, ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
             advice = "Replace it with a whole copy; in the data folder, a deleted download is fetched again"
             raise ValueError(f"{root} is not a complete copy of the benchmark. {advice}. Found: {error}") from error
 
@@ -127,8 +143,19 @@ CUB = Archive(
 TINY_IMAGENET = Archive(
     "http://cs231n.stanford.edu/tiny-imagenet-200.zip", "90528d7ca1a48142e341f4ef8d21d0de", "tiny-imagenet-200"
 )
+FASHION_MNIST = LooseFiles(
+    "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
+    {
+        "train-images-idx3-ubyte.gz": "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+        "train-labels-idx1-ubyte.gz": "25c81989df183df01b3e8a0aad5dffbe",
+        "t10k-images-idx3-ubyte.gz": "bef4ecab320f06d8554ea6380940ec79",
+        "t10k-labels-idx1-ubyte.gz": "bb300cfdad3c16e7a12a480ee83cd310",
+    },
+    "fashion-mnist",
+)
 
 BENCHMARKS = {
+    "fashion-mnist": Benchmark(read_fashion_mnist, FASHION_MNIST),  # no marks: MNIST's files have the same names
     "cifar10": Benchmark(partial(read_cifar, name="cifar10"), CIFAR10, ("batches.meta",)),
     "cifar100": Benchmark(partial(read_cifar, name="cifar100"), CIFAR100, ("meta train test",)),
     "cub": Benchmark(read_cub, CUB, ("images.txt image_class_labels.txt",)),

@@ -1,8 +1,9 @@
 """What every source loads into."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ class Dataset:
     is_train: (N,) bool, the source's own training part, if it marks one.
     skipped: the files that could not be used, each with the reason.
     root: the folder that was read, if the source was a folder of images.
+    source_images: the images that feature `inputs` were computed from, if they are known. Read them as `pictures`.
     """
 
     inputs: np.ndarray | ImageFiles
@@ -27,11 +29,32 @@ class Dataset:
     is_train: np.ndarray | None = None
     skipped: dict[str, str] = field(default_factory=dict)
     root: Path | None = None
+    source_images: np.ndarray | ImageFiles | None = None
+
+    def __post_init__(self) -> None:
+        for what, column in (("labels", self.labels), ("is_train", self.is_train), ("pictures", self.source_images)):
+            if column is not None and len(column) != len(self.inputs):
+                raise ValueError(f"{self.name} has {len(self.inputs)} inputs but {len(column)} {what}. Give one each.")
+
+    @property
+    def pictures(self) -> np.ndarray | ImageFiles | None:
+        """(N, H, W, C) uint8 images that show the rows, or None for bare features."""
+        return self.inputs if self.inputs.ndim == 4 else self.source_images
 
     @property
     def paths(self) -> np.ndarray | None:
-        """(N,) absolute file names, or None when the inputs are not files."""
-        return self.inputs.paths if isinstance(self.inputs, ImageFiles) else None
+        """(N,) absolute file names, or None when the pictures are not files."""
+        return self.pictures.paths if isinstance(self.pictures, ImageFiles) else None
+
+    def subset(self, rows: Any) -> "Dataset":
+        """These rows (numbers, a mask or a slice) of everything that has rows. Classes keep their ids."""
+        rows = np.atleast_1d(np.arange(len(self))[rows])
+        columns = {name: getattr(self, name) for name in ("inputs", "labels", "is_train", "source_images")}
+        return replace(self, **{name: column[rows] for name, column in columns.items() if column is not None})
+
+    def with_features(self, features: np.ndarray) -> "Dataset":
+        """The same rows with (N, D) `features` as their inputs. The pictures stay."""
+        return replace(self, inputs=features, source_images=self.pictures)
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -38,6 +39,15 @@ def usable_images(
         examples = describe_skipped(dict(list(skipped.items())[:5]))
         raise ValueError(f"{source} has no readable images among its {len(paths):,} files.\n{examples}".strip())
     return ImageFiles([paths[row] for row in rows.tolist()], (side, side, 3)), rows, skipped
+
+
+def locate(folder: str, typed: str) -> str:
+    """The file that a typed path means. Backslashes, stray spaces and the two encodings of accents are forgiven."""
+    tidy = typed.strip().replace("\\", "/")
+    for spelling in (typed, tidy, unicodedata.normalize("NFC", tidy), unicodedata.normalize("NFD", tidy)):
+        if os.path.isfile(file := os.path.abspath(os.path.join(folder, os.path.expanduser(spelling)))):
+            return file
+    return os.path.abspath(os.path.join(folder, os.path.expanduser(tidy)))
 
 
 def check_file_count(count: int, source: str) -> None:

@@ -18,7 +18,7 @@ from combemb_lib.datasets.cache import ItemCache
 from combemb_lib.storage import StrPath
 
 PHOTO_SHAPE = (224, 224, 3)
-DECODER_VERSION = 1  # part of the caches' names: raise it when `decode` changes its output
+DECODER_VERSION = 2  # part of the caches' names: raise it when `decode` changes its output
 DECODING_THREADS = min(8, os.cpu_count() or 1)
 SETTLING_NS = 2 * 10**9  # a file this fresh could change again without its timestamps showing it
 

@@ -13,17 +13,19 @@ from combemb_lib.datasets.benchmarks import BENCHMARKS, benchmark_in
 from combemb_lib.datasets.dataset import Dataset
 from combemb_lib.datasets.files import warn_of_skipped
 from combemb_lib.datasets.folders import read_folder
+from combemb_lib.datasets.groceries import read_groceries
 from combemb_lib.datasets.sheets import read_sheet
 
-NAMES = tuple(name + suffix for name in ("digits", *BENCHMARKS) for suffix in ("", "-features"))
+NAMES = ("groceries", *(name + suffix for name in ("digits", *BENCHMARKS) for suffix in ("", "-features")))
 
 
 def load_dataset(source: Any = "digits", labels: Any = None, *, device: str = "auto") -> Dataset:
     """Load a data set. Files that cannot be used are all named in a warning, and in `.skipped`.
 
     source: one of
-        - a name: "digits", "cifar10", "cifar100", "cub", "cub100", "tiny-imagenet" or "nus-wide". With "-features"
-          appended, its images become frozen DINOv2 features, computed on `device` and cached;
+        - "groceries": DINOv2 features of 800 shop photographs, with their thumbnails as `pictures`;
+        - "digits", "fashion-mnist", "cifar10", "cifar100", "cub", "cub100", "tiny-imagenet" or "nus-wide". With
+          "-features" appended, the images become frozen DINOv2 features, computed on `device` and cached;
         - a folder of images, a benchmark's official folder, a CSV with `path` and `label` columns, or an .npz;
         - an array of features or images, with `labels`; or the two as a pair;
         - a torchvision data set.
@@ -54,7 +56,9 @@ def _load_named(name: str, device: str) -> Dataset:
         from combemb_lib.datasets.features import frozen_features
 
         images = _load_named(name.removesuffix("-features"), device)
-        return replace(images, inputs=frozen_features(images.inputs, DINOV2, device), name=name)
+        return replace(images.with_features(frozen_features(images.inputs, DINOV2, device)), name=name)
+    if name == "groceries":
+        return read_groceries()
     if name == "digits":
         from sklearn.datasets import load_digits
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from combemb_lib.datasets.dataset import Dataset, number_classes
-from combemb_lib.datasets.files import UNWRITABLE, check_file_count, usable_images
+from combemb_lib.datasets.files import UNWRITABLE, check_file_count, locate, usable_images
 from combemb_lib.storage import StrPath, atomic_path
 
 MAX_SHEET_BYTES = 500 * 2**20
@@ -43,7 +42,7 @@ def read_labels(path: StrPath) -> dict[str, str]:
             if label:
                 raise ValueError(f"{path}, line {line}: the label {label!r} has no path. Add one, or delete the row.")
             continue
-        file = _locate(folder, typed_path)
+        file = locate(folder, _unprotect(typed_path))
         earlier = label_of.get(file)
         if earlier and label and earlier != label:
             raise ValueError(f"{path}, line {line}: {typed_path} is both {earlier!r} and {label!r}. Keep one row.")
@@ -58,15 +57,16 @@ def write_sheet(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[st
         # Quoted, so that a spreadsheet that splits at semicolons cannot find a formula inside a cell.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(header)
-        writer.writerows([_protect(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+        writer.writerows([as_text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 
 
-def _protect(text: str) -> str:
-    return f"'{text}" if NOT_KEPT_AS_TEXT.fullmatch(text.lstrip("'")) else text
+def as_text_cell(text: str) -> str:
+    """`text`, behind an apostrophe if a spreadsheet would run it as a formula or rewrite it as a number or a date."""
+    return f"'{text}" if NOT_KEPT_AS_TEXT.fullmatch(text.lstrip("' \t\r\n")) else text
 
 
 def _unprotect(text: str) -> str:
-    return text[1:] if text.startswith("'") and _protect(text[1:]) == text else text
+    return text[1:] if text.startswith("'") and as_text_cell(text[1:]) == text else text
 
 
 def _rows(path: Path) -> Iterator[tuple[int, str, str]]:
@@ -106,11 +106,3 @@ def _find_header(text: io.StringIO, path: Path) -> tuple[Any, list[str]]:
                 return reader, header
     text.seek(0)
     raise ValueError(f"{path} needs a header with the columns `path` and `label`; it begins {text.readline(80)!r}.")
-
-
-def _locate(folder: str, typed: str) -> str:
-    """The file that a cell means. Backslashes, stray spaces and the two encodings of accents are forgiven."""
-    tidy = _unprotect(typed.strip()).replace("\\", "/")
-    spellings = [typed, tidy, unicodedata.normalize("NFC", tidy), unicodedata.normalize("NFD", tidy)]
-    files = [os.path.abspath(os.path.join(folder, os.path.expanduser(each))) for each in dict.fromkeys(spellings)]
-    return next((file for file in files if os.path.isfile(file)), files[-1])

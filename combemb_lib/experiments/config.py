@@ -177,5 +177,4 @@ def _sample(data: Dataset, size: int) -> Dataset:
     order = np.argsort(strata, kind="stable")
     place_in_class = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
     rows = np.sort(order[np.argsort(place_in_class, kind="stable")[:size]])
-    is_train = None if data.is_train is None else data.is_train[rows]
-    return dataclasses.replace(data, inputs=data.inputs[rows], labels=data.labels[rows], is_train=is_train)
+    return data.subset(rows)

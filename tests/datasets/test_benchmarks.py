@@ -1,5 +1,6 @@
 """Miniatures of the official layouts, each with its known traps."""
 
+import gzip
 import hashlib
 import pickle
 from pathlib import Path
@@ -31,7 +32,7 @@ def test_cifar(data_folder, monkeypatch, name, label_key):
     official = getattr(torchvision.datasets, name.upper())
     root, rows = data_folder / official.base_folder, np.random.default_rng(0).integers(256, size=(2, 3072), dtype="u1")
     root.mkdir()
-    assert (benchmarks.BENCHMARKS[name].archive.url, benchmarks.BENCHMARKS[name].archive.md5) == (
+    assert (benchmarks.BENCHMARKS[name].download.url, benchmarks.BENCHMARKS[name].download.md5) == (
         official.url,
         official.tgz_md5,
     )
@@ -151,3 +152,17 @@ def test_nus_wide_from_the_official_layout(tmp_path, write_images):
         [1, 2],
         [1, 0],
     )
+
+
+def test_fashion_mnist_in_the_data_folder_needs_no_network(data_folder):
+    images, labels = np.random.default_rng(0).integers(256, size=(3, 28, 28, 1), dtype="u1"), np.uint8([9, 0, 3])
+    (root := data_folder / "fashion-mnist").mkdir()
+    for part, rows in (("train", slice(2)), ("t10k", slice(2, 3))):
+        (root / f"{part}-images-idx3-ubyte.gz").write_bytes(gzip.compress(bytes(16) + images[rows].tobytes()))
+        (root / f"{part}-labels-idx1-ubyte.gz").write_bytes(gzip.compress(bytes(8) + labels[rows].tobytes()))
+    data = load_dataset("fashion-mnist")
+    assert np.array_equal(data.inputs, images) and data.is_train.tolist() == [True, True, False]
+    assert [data.class_names[label] for label in data.labels] == ["Ankle boot", "T-shirt/top", "Dress"]
+    (cut := root / "t10k-images-idx3-ubyte.gz").write_bytes(cut.read_bytes()[:-20])
+    with pytest.raises(ValueError, match="not a complete copy"):
+        load_dataset("fashion-mnist")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from combemb_lib.datasets.downloads import Archive
+from combemb_lib.datasets import downloads
+from combemb_lib.datasets.downloads import Archive, LooseFiles
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -43,14 +44,23 @@ def visible(folder):
 
 def test_simultaneous_fetches_download_once(served, data_folder, monkeypatch):
     _, archive = served
-    downloads, download = [], Archive._download
-    monkeypatch.setattr(Archive, "_download", lambda *args: downloads.append(args) or download(*args))
+    calls, download = [], downloads._download
+    monkeypatch.setattr(downloads, "_download", lambda *args: calls.append(args) or download(*args))
     (data_folder / ".set.partial" / "set").mkdir(parents=True)  # as a killed process leaves it
     (data_folder / ".set.partial" / "set" / "half.txt").touch()
     with ThreadPoolExecutor(3) as pool:
         assert set(pool.map(Archive.fetch, [archive] * 3)) == {data_folder / "set"}
-    assert (len(downloads), visible(data_folder / "set")) == (1, ["file.txt"])
+    assert (len(calls), visible(data_folder / "set")) == (1, ["file.txt"])
     assert visible(data_folder) == ["set", archive.filename]
+
+
+def test_loose_files_arrive_all_together_or_not_at_all(served, data_folder):
+    server, archive = served
+    url = f"http://127.0.0.1:{server.server_port}"
+    with pytest.raises(OSError, match="not the official file.*get a.gz, b.gz from"):
+        LooseFiles(url, {"a.gz": archive.md5, "b.gz": "0" * 32}, "set").fetch()
+    assert visible(data_folder) == []
+    assert visible(LooseFiles(url, {"a.gz": archive.md5, "b.gz": archive.md5}, "set").fetch()) == ["a.gz", "b.gz"]
 
 
 def test_a_cut_or_wrong_download_leaves_nothing(served, data_folder):
