@@ -3,5 +3,6 @@
 from combemb_lib.collection.demonstration import write_demonstration
 from combemb_lib.collection.quality import estimate_quality
 from combemb_lib.collection.rounds import Round, load_collection, organise
+from combemb_lib.collection.sorter import Sorter
 
-__all__ = ["Round", "estimate_quality", "load_collection", "organise", "write_demonstration"]
+__all__ = ["Round", "Sorter", "estimate_quality", "load_collection", "organise", "write_demonstration"]
