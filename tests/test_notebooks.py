@@ -47,9 +47,21 @@ def test_is_committed_executed_and_tidy(path):
 @each_notebook
 def test_papermill_sees_every_parameter_and_the_next_cell_checks_them(path):
     code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
-    assert code[0].metadata.tags == ["parameters"] and "check_parameters(globals()" in code[1].source
+    assert code[0].metadata.tags == ["parameters"] and "params = Parameters(" in code[1].source
     assigned = [statement.targets[0].id for statement in ast.parse(code[0].source).body]
     assert notebooks.parameter_names(path) == assigned
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
+def test_no_cell_reads_a_parameter_unchecked_or_a_config_that_another_cell_made(script):
+    def names(cell, context):
+        nodes = ast.walk(ast.parse(cell.source))
+        return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, context)}
+
+    first, *rest = (cell for cell in jupytext.read(script).cells if cell.cell_type == "code")
+    for cell in rest:
+        assert not names(first, ast.Store) & (names(cell, ast.Load) | names(cell, ast.Store)), cell.source
+        assert "config" not in names(cell, ast.Load) - names(cell, ast.Store), cell.source
 
 
 def plain_papermill(folder, *arguments):

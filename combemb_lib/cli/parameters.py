@@ -1,68 +1,149 @@
-"""Read a notebook's parameters strictly. Papermill alone only warns of a misspelt name, and passes `false` as text."""
+"""A notebook's parameters, read strictly.
+
+Papermill alone only warns of a misspelt name, and passes `false` or `[12,24]` as text.
+"""
 
 import ast
+import warnings
 from contextlib import suppress
 from dataclasses import fields
+from difflib import get_close_matches
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn, get_args, get_origin
 
 import yaml
 
 from combemb_lib.checks import did_you_mean
-from combemb_lib.experiments.config import Config
 
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", dict: "a {name: value} dict"}
-_INJECTED = "# Parameters\n"  # how the cell that papermill adds begins
+if TYPE_CHECKING:
+    from combemb_lib.datasets import Dataset
+    from combemb_lib.experiments import Config
+
+USUAL_KINDS = {
+    "dataset": str,
+    "profile": str,
+    "bits": int,
+    "split": int,
+    "seed": int,
+    "preset": str,
+    "settings": dict,
+    "device": str,
+    "output_dir": str,
+}
+_KIND_NAMES = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    dict: "a {name: value} dict",
+}
 
 
-def check_parameters(namespace: dict[str, Any], **overrides: Any) -> Config:
-    """Check and convert, in place, the parameters set just above; call it as `check_parameters(globals())`.
+class Parameters:
+    """A live, read-only view of the variables that a notebook's parameters cell sets.
 
-    Each value is read as the type of its default. Returns the `Config` that the parameters and `overrides` describe;
-    where `bits`, `split` or `seed` is a list to sweep over, it holds the first.
+    `params = Parameters(globals())` keeps no values. `params.bits` is the variable `bits` as it is now, checked and
+    converted, and `params.config()` is the run that the variables describe now.
+
+    kinds: the type of each parameter beyond `USUAL_KINDS`, such as `all_splits=bool` or `bits=list[int]`.
     """
-    cells = namespace["In"][:-1]
-    given = _assignments(cells.pop()) if cells[-1].startswith(_INJECTED) else {}
-    defaults = next((found for cell in reversed(cells) if "profile" in (found := _assignments(cell))), {})
-    for name in given.keys() - defaults.keys():
-        raise ValueError(f"This notebook has no parameter {name!r}. {did_you_mean(name, defaults)}")
-    values = {name: read_parameter(name, namespace[name], default) for name, default in defaults.items()}
 
-    config = {field.name: values[field.name] for field in fields(Config) if field.name in values}
-    firsts = {name: config[name][0] for name in ("bits", "seed") if isinstance(config.get(name), list)}
-    checked = Config(**config | firsts | overrides)
-    if "output_dir" in values:
-        is_trial = checked.profile == "smoke" and values["output_dir"] == "figures" and "output_dir" not in given
-        values["output_dir"] = Path("runs/smoke" if is_trial else values["output_dir"]).expanduser()
-    namespace.update(values)
-    return checked
+    _variables: dict[str, Any]
+    _kinds: dict[str, Any]
+
+    def __init__(self, variables: dict[str, Any], **kinds: Any) -> None:
+        vars(self).update(_variables=variables, _kinds=USUAL_KINDS | kinds)
+        if _is_unattended(variables):  # then only the parameters cell and papermill have set anything so far
+            for name in self._other_variables():
+                raise ValueError(f"This notebook has no parameter {name!r}. {did_you_mean(name, self._names())}")
+        self._values()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._names():
+            raise AttributeError(f"This notebook has no parameter {name!r}.")
+        value = read_parameter(name, self._variables[name], self._kinds[name])
+        if name == "output_dir":
+            return Path(value or ("runs/smoke" if self.profile == "smoke" else "figures")).expanduser()
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"Set the variable itself: {name} = {value!r}")
+
+    def __dir__(self) -> list[str]:
+        return [*self._names(), "config", "recipe"]
+
+    def __repr__(self) -> str:
+        return f"Parameters({', '.join(f'{name}={value!r}' for name, value in self._values().items())})"
+
+    def config(self, **changes: Any) -> "Config":
+        """The run that the variables describe, with `changes`. Of a list of `bits` or seeds, it takes the first."""
+        from combemb_lib.experiments import Config  # the command starts without torch
+
+        for name in self._other_variables():
+            for meant in get_close_matches(name, self._names(), n=1, cutoff=0.8):
+                warnings.warn(f"`{name}` is not a parameter. Did you mean `{meant}`?", stacklevel=2)
+        values = self._values()
+        given = {field.name: values[field.name] for field in fields(Config) if field.name in values}
+        firsts = {name: given[name][0] for name in ("bits", "seed") if isinstance(given.get(name), list)}
+        settings = given.get("settings", {}) | changes.get("settings", {})
+        return Config(**given | firsts | changes | {"settings": settings})
+
+    def recipe(self, method: type, data: "Dataset") -> dict[str, Any]:
+        """The keywords of `method` that `profile`, `preset` and `settings` change. By default there are none."""
+        built = self.config(method=method, count_given=False).build(data).get_params(deep=False)
+        defaults = method().get_params(deep=False)
+        changed = {name: value for name, value in built.items() if value != defaults[name]}
+        return {name: value for name, value in changed.items() if name not in ("bits", "random_state", "device")}
+
+    def _names(self) -> list[str]:
+        return [name for name in self._kinds if name in self._variables]
+
+    def _values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._names()}
+
+    def _other_variables(self) -> list[str]:
+        """The variables that look like parameters, as they hold plain values, but are none."""
+        from_ipython = self._variables["get_ipython"]().user_ns_hidden if "get_ipython" in self._variables else {}
+        return [
+            name
+            for name, value in self._variables.items()
+            if isinstance(value, str | int | float | list | dict | None)
+            and not (name.startswith(("_", "PAPERMILL_")) or name in self._kinds or name in from_ipython)
+        ]
 
 
-def read_parameter(name: str, value: Any, default: Any) -> Any:
-    """`value`, however it was spelt, as the kind of thing that `default` is."""
-    if isinstance(default, str):
+def _is_unattended(variables: dict[str, Any]) -> bool:
+    """Whether a program such as papermill runs this cell. It tells the kernel that nobody can answer `input()`."""
+    kernel = getattr(variables["get_ipython"](), "kernel", None) if "get_ipython" in variables else None
+    return kernel is not None and not kernel.get_parent().get("content", {}).get("allow_stdin", True)
+
+
+def read_parameter(name: str, value: Any, kind: Any) -> Any:
+    """`value`, however it was spelt, as a `kind` such as `float` or `list[int]`."""
+    if kind is str:
         if isinstance(value, str | int | float | Path | None):
             return "" if value is None else str(value)
         return value if name == "dataset" else _refuse(name, value, str)
-    if isinstance(default, list):
+    if list in (kind, get_origin(kind)):
         items = _as_list(value)
-        if default and not items:
-            raise ValueError(f"{name} is empty. Give one value or a list, such as {default}.")
-        return [read_parameter(name, item, default[0]) for item in items] if default else items
+        if not items:
+            raise ValueError(f"{name} is empty. Give one value or a list.")
+        return items if kind is list else [read_parameter(name, item, *get_args(kind)) for item in items]
     meant = _meaning(value)
-    if name == "split" and not isinstance(meant, int):  # the novel classes themselves
+    if name == "split" and not isinstance(meant, Real):  # the novel classes themselves
         return _as_list(value)
-    if default is None or type(meant) is type(default):
+    if type(meant) is kind:
         return meant
-    if isinstance(default, int | float) and isinstance(meant, int | float) and not isinstance(meant, bool):
+    if kind in (int, float) and isinstance(meant, Real) and not isinstance(meant, bool):
         with suppress(OverflowError, ValueError):
-            if type(default)(meant) == meant:
-                return type(default)(meant)
-    return _refuse(name, value, type(default))
+            if kind(meant) == meant:
+                return kind(meant)
+    return _refuse(name, value, kind)
 
 
-def _refuse(name: str, value: Any, kind: type) -> None:
-    raise ValueError(f"The parameter {name} must be {_KINDS.get(kind, kind.__name__)}, not {value!r}.")
+def _refuse(name: str, value: Any, kind: type) -> NoReturn:
+    raise ValueError(f"The parameter {name} must be {_KIND_NAMES.get(kind, kind.__name__)}, not {value!r}.")
 
 
 def _as_list(value: Any) -> list:
@@ -92,15 +173,3 @@ def _meaning(value: Any) -> Any:
                 if isinstance(nested := yaml.load(value, yaml.BaseLoader), list | dict):
                     return _meaning(nested)
     return value
-
-
-def _assignments(cell: str) -> dict[str, Any]:
-    """The names that a cell assigns, each with its value if that is a literal and None otherwise."""
-    found: dict[str, Any] = {}
-    for statement in ast.parse(cell).body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                found[name] = None
-                with suppress(ValueError):
-                    found[name] = ast.literal_eval(value)
-    return found

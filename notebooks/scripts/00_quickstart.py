@@ -19,7 +19,7 @@ seed = 0
 preset = ""  # a named recipe, such as paper-cifar10
 settings = {}  # settings of the method, such as {"steps": 1000}
 device = "auto"
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import tempfile
@@ -28,7 +28,7 @@ import numpy as np
 from IPython.display import display
 
 from combemb_lib import CombEmbPlus, load_model
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.discovery import cluster_accuracy
 from combemb_lib.experiments import load_results, run, table
 from combemb_lib.lessons import examples, load_single_label
@@ -37,7 +37,7 @@ from combemb_lib.retrieval import evaluate_codes
 from combemb_lib.studies import CONTROL_ROWS, METHOD_ROWS, select
 from combemb_lib.widgets import LiveCurves
 
-config = check_parameters(globals(), method="combemb+")
+params = Parameters(globals())  # params.bits is `bits` as it is now, checked
 
 # %% [markdown]
 # ## Hide some classes
@@ -47,13 +47,15 @@ config = check_parameters(globals(), method="combemb+")
 # ones, and the rest are kept back as queries. In `y`, -1 means "no label".
 
 # %%
-data, parts = load_single_label(config)  # load_dataset(dataset), then open_set_split(data.labels, novel, seed)
+data, parts = load_single_label(
+    params.config(method="combemb+")
+)  # load_dataset(dataset), then open_set_split(data.labels, novel, seed)
 X, y = data.inputs[parts.train], parts.training_labels(data.labels)
 names = np.array([*data.class_names, "?"])  # so that -1 reads "?"
 
 print(parts)
 print("Novel classes:", ", ".join(names[parts.novel]))
-shown = np.random.default_rng(seed).permutation(len(y))[:16]
+shown = np.random.default_rng(params.seed).permutation(len(y))[:16]
 plot_contact_sheet(X, [shown], captions=[names[y[shown]]])
 
 # %% [markdown]
@@ -65,8 +67,12 @@ plot_contact_sheet(X, [shown], captions=[names[y[shown]]])
 # Every method in the kit is a scikit-learn estimator.
 
 # %%
-model = CombEmbPlus(bits=bits, random_state=seed, device=device)
-model.set_params(**config.build(data).get_params())  # only to honour this notebook's profile, preset and settings
+data, parts = load_single_label(params.config(method="combemb+"))
+X, y = data.inputs[parts.train], parts.training_labels(data.labels)
+
+model = CombEmbPlus(
+    bits=params.bits, random_state=params.seed, device=params.device, **params.recipe(CombEmbPlus, data)
+)
 model.fit(X, y, callback=LiveCurves())
 
 index = model.build_index(data.inputs[parts.unlabelled])
@@ -88,7 +94,7 @@ found = data.labels[parts.unlabelled][ids]
 titles = [f"novel: {name}" for name in names[data.labels[asked]]]
 database = data.inputs[parts.unlabelled]
 figure = plot_retrieval(data.inputs[asked], database, ids, found == data.labels[asked, None], titles, names[found])
-save_figure(figure, output_dir / "quickstart")
+save_figure(figure, params.output_dir / "quickstart")
 
 # %% [markdown]
 # A tick marks a result of the query's class. A few rows prove little, so we score every query by mean average precision
@@ -100,9 +106,9 @@ save_figure(figure, output_dir / "quickstart")
 tables = model.score_tables(data.inputs[parts.query])
 mean_ap = evaluate_codes(tables, index.digits, data.labels[parts.query], data.labels[parts.unlabelled]).map
 
-print(f"mAP of the novel queries ({data.name}, {profile} profile, one run)")
+print(f"mAP of the novel queries ({data.name}, {params.profile} profile, one run)")
 for label in "Chance", "Uncompressed", "PQ", "PQ, byte pieces":
-    print(f"  {run(config.replace(**CONTROL_ROWS[label])).scores['map']:.3f}  {label}")
+    print(f"  {run(params.config(method='combemb+').replace(**CONTROL_ROWS[label])).scores['map']:.3f}  {label}")
 print(f"  {mean_ap:.3f}  CombEmbPlus")
 
 # %% [markdown]
@@ -121,7 +127,7 @@ new = np.unique(groups[model.discovery_.is_novel])
 print(f"New classes: {len(new)} proposed, {len(parts.novel)} hidden.")
 print(f"Unlabelled images in the right group: {accuracy.seen:.0%} of the seen, {accuracy.novel:.0%} of the novel.")
 if len(new):
-    rows = examples(groups, np.random.default_rng(seed).permutation(len(y)), new[:6], count=14)
+    rows = examples(groups, np.random.default_rng(params.seed).permutation(len(y)), new[:6], count=14)
     display(plot_contact_sheet(X, rows, [f"group {g}" for g in new[:6]], [names[truth[row]] for row in rows]))
 
 # %% [markdown]
@@ -135,7 +141,7 @@ if len(new):
 # %%
 with tempfile.TemporaryDirectory() as folder:
     model.save(f"{folder}/model.safetensors")
-    restored = load_model(f"{folder}/model.safetensors").set_params(device=device)
+    restored = load_model(f"{folder}/model.safetensors").set_params(device=params.device)
 assert np.array_equal(restored.encode(data.inputs[asked]), model.encode(data.inputs[asked]))
 
 # %% [markdown]

@@ -17,20 +17,20 @@ bits = 24  # code length
 split = 0  # a reported split (0, 1 or 2), or a list of novel classes
 seed = 0
 device = "auto"
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.experiments import load_arrays
 from combemb_lib.lessons import examples, load_single_label, partition_explorer, plot_partition, toy_classes
 from combemb_lib.plots import PAGE, plot_contact_sheet, plot_predictions, plot_split, save_figure, subplots
 from combemb_lib.retrieval import mean_average_precision
 from combemb_lib.studies import ordinary_classifier, prediction_snapshot
 
-config = check_parameters(globals())
+params = Parameters(globals())  # params.bits is `bits` as it is now, checked
 
 # %% [markdown]
 # ## A classifier has no room for anything new
@@ -43,7 +43,7 @@ config = check_parameters(globals())
 # so it cuts the plane into $S$ regions, and each of them already has an owner.
 
 # %%
-points, classes = toy_classes(n_seen=3, seed=seed)
+points, classes = toy_classes(n_seen=3, seed=params.seed)
 seen_points, seen_classes = points[classes < 3], classes[classes < 3]
 
 ordinary = LogisticRegression().fit(seen_points, seen_classes)
@@ -63,12 +63,12 @@ plot_partition(points, classes, 3, [ordinary])
 # %%
 meta_class_sets = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1]])  # a row a question: its answer for A, B and C
 coarse = [LogisticRegression().fit(seen_points, answers[seen_classes]) for answers in meta_class_sets]
-print(f"3 such questions allow {2**3} codes, and {bits} allow {2**bits:,}.")
+print(f"3 such questions allow {2**3} codes, and {params.bits} allow {2**params.bits:,}.")
 
 figure, axes = subplots(1, 3, PAGE, 2.45)
 for count, ax in enumerate(axes, start=1):
     plot_partition(points, classes, 3, coarse[:count], ax)
-save_figure(figure, output_dir / "open_set_partition")
+save_figure(figure, params.output_dir / "open_set_partition")
 
 # %% [markdown]
 # White regions belong to no seen class. With two classifiers D has one to itself, and with three so has E. D's code,
@@ -90,7 +90,7 @@ partition_explorer(points, classes, 3, coarse)
 # data set's official training and test images are pooled first.
 
 # %%
-data, parts = load_single_label(config)
+data, parts = load_single_label(params.config())
 names = np.array(data.class_names)
 print(data, parts, sep="\n")
 
@@ -99,7 +99,7 @@ kinds = np.where(np.isin(data.labels[shown], parts.novel), "novel", "seen")
 plot_contact_sheet(data.inputs, [shown], captions=[kinds + ": " + names[data.labels[shown]]])
 
 # %%
-save_figure(plot_split(data.labels, parts, data.class_names), output_dir / "open_set_split")
+save_figure(plot_split(data.labels, parts, data.class_names), params.output_dir / "open_set_split")
 
 # %% [markdown]
 # The hatched bars have no labelled part. They do have an unlabelled part, so a method meets the novel classes while it
@@ -118,7 +118,8 @@ assert not np.isin(parts.query, parts.train).any()  # and no query does
 # We fit a logistic regression to the labelled images, and see where it sends the unlabelled ones.
 
 # %%
-probabilities = ordinary_classifier(data, parts, device)  # (images, seen classes)
+data, parts = load_single_label(params.config())
+probabilities = ordinary_classifier(data, parts, params.device)  # (images, seen classes)
 
 confidence = probabilities.max(axis=1)
 for kind, members in ("seen", parts.seen), ("novel", parts.novel):
@@ -174,7 +175,7 @@ print(f"mAP of novel queries, in a random order:  {mean_average_precision(0 * sc
 
 # %%
 cifar = load_arrays("classifier-cifar10-features")
-save_figure(plot_predictions(cifar), output_dir / "open_set_classifier_cifar10")
+save_figure(plot_predictions(cifar), params.output_dir / "open_set_classifier_cifar10")
 
 # %% [markdown]
 # Automobiles become trucks, and dogs mostly cats. The mistakes are sensible, and that is the opening: a deer is a bit

@@ -15,21 +15,21 @@ seed = 0
 preset = ""  # a named recipe, such as paper-cifar10
 settings = {}  # settings of CombEmb, such as {"subspace_width": 20}
 device = "auto"
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.combemb import clustered_sets, code_shape, random_sets
 from combemb_lib.experiments import codeword_similarity, load_arrays, run
 from combemb_lib.lessons import load_single_label, meta_class_explorer, plot_meta_set
 from combemb_lib.plots import PAGE, plot_codeword_similarity, plot_codewords, save_figure, subplots
 from combemb_lib.widgets import LiveCurves
 
-config = check_parameters(globals()).replace(settings={"meta_classes": "clustering"})
+params = Parameters(globals())  # params.bits is `bits` as it is now, checked
 
 # %% [markdown]
 # ## How many questions, with how many answers?
@@ -43,14 +43,14 @@ config = check_parameters(globals()).replace(settings={"meta_classes": "clusteri
 # becomes 2 and $M$ doubles.
 
 # %%
-data, parts = load_single_label(config)
-model = run(config, LiveCurves()).model
+data, parts = load_single_label(params.config())
+model = run(params.config(settings={"meta_classes": "clustering"}), LiveCurves()).model
 seen_names = [data.class_names[label] for label in parts.seen]
 
 S = len(parts.seen)
-M, K = code_shape(bits, model.n_meta_classes, S)
-assert bits == M * np.log2(K)
-print(f"{bits} bits: {M} sets of {K} meta-classes. Of the {K**M:,} codes, the seen classes need {S}.")
+M, K = code_shape(params.bits, model.n_meta_classes, S)
+assert params.bits == M * np.log2(K)
+print(f"{params.bits} bits: {M} sets of {K} meta-classes. Of the {K**M:,} codes, the seen classes need {S}.")
 
 # %% [markdown]
 # ## The simplest sets: deal the classes out
@@ -59,7 +59,7 @@ print(f"{bits} bits: {M} sets of {K} meta-classes. Of the {K**M:,} codes, the se
 # and deals them into $K$ piles, once for each set.
 
 # %%
-dealt = random_sets(S, M, K, seed)  # (M, S): each set's meta-class for each seen class
+dealt = random_sets(S, M, K, params.seed)  # (M, S): each set's meta-class for each seen class
 plot_meta_set(dealt[0], data, parts)
 
 # %% [markdown]
@@ -93,19 +93,19 @@ for pair in np.argsort(-cosines)[:3]:
 
 # %%
 Q = model.subspace_width
-random = np.random.default_rng(seed)
+random = np.random.default_rng(params.seed)
 
 
 def one_set(W):
     coordinates = random.permutation(W.shape[1])[:Q]
-    return KMeans(K, n_init=3, random_state=seed).fit_predict(W[:, coordinates])
+    return KMeans(K, n_init=3, random_state=params.seed).fit_predict(W[:, coordinates])
 
 
 by_hand = np.array([one_set(W) for _ in range(M)])
 
 # The library draws other random numbers, so we compare the two where there is one right answer: K plain clumps.
 clumps = np.repeat(random.normal(size=(K, 80)), 3, axis=0) + random.normal(scale=0.001, size=(3 * K, 80))
-assert adjusted_rand_score(one_set(clumps), clustered_sets(clumps, 1, K, Q, seed)[0]) == 1
+assert adjusted_rand_score(one_set(clumps), clustered_sets(clumps, 1, K, Q, params.seed)[0]) == 1
 
 plot_meta_set(by_hand[0], data, parts)
 
@@ -116,7 +116,7 @@ plot_meta_set(by_hand[0], data, parts)
 # allow.
 
 # %%
-clustered = clustered_sets(W, M, K, Q, seed)
+clustered = clustered_sets(W, M, K, Q, params.seed)
 assert np.array_equal(clustered, model.meta_class_sets_)  # these are the sets that the model trained on
 
 
@@ -172,7 +172,7 @@ cifar_names = [cifar["class_names"][label] for label in cifar["seen"]]
 figure, (left, right) = subplots(1, 2, PAGE, 2.6)
 plot_codewords(cifar["meta_classes"].T, cifar_names, ax=left)
 plot_codeword_similarity(cifar["meta_classes"].T, cifar_names, ax=right)
-save_figure(figure, output_dir / "meta_classes_cifar10")
+save_figure(figure, params.output_dir / "meta_classes_cifar10")
 
 # %% [markdown]
 # The small animals (bird, cat, frog) often share a meta-class, and so do airplane and ship, though nobody told the

@@ -20,7 +20,7 @@ seed = 0
 preset = ""  # a named recipe, such as paper-cifar10
 settings = {}  # settings of CombEmb, such as {"pair_threshold": 0.9}
 device = "auto"
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import copy
@@ -31,7 +31,7 @@ from torch.nn.functional import cross_entropy, normalize
 from torch.testing import assert_close
 
 from combemb_lib import losses
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.experiments import load_arrays, run
 from combemb_lib.lessons import (
     augmented,
@@ -47,7 +47,7 @@ from combemb_lib.lessons import (
 from combemb_lib.plots import plot_codewords, plot_contact_sheet, save_figure
 from combemb_lib.widgets import LiveCurves
 
-config = check_parameters(globals())
+params = Parameters(globals())  # params.bits is `bits` as it is now, checked
 
 # %% [markdown]
 # ## One batch
@@ -56,10 +56,10 @@ config = check_parameters(globals())
 # second half serve only to mark our pictures.
 
 # %%
-data, parts = load_single_label(config)
-model = run(config, LiveCurves()).model
+data, parts = load_single_label(params.config())
+model = run(params.config(), LiveCurves()).model
 
-random = np.random.default_rng(seed)
+random = np.random.default_rng(params.seed)
 checkable = parts.unlabelled[data.labels[parts.unlabelled] >= 0]
 labelled, unlabelled = random.permutation(parts.labelled)[:128], random.permutation(checkable)[:128]
 rows, L = np.r_[labelled, unlabelled], len(labelled)
@@ -130,7 +130,7 @@ assert_close(pi, losses.combinatorial_embedding(s, t, model.sharpness))
 
 toy_z, toy_t = on_circle(torch.arange(48) / 48), on_circle(torch.tensor([0.05, 0.3, 0.52, 0.8]))
 moved = {sharpness: embed(toy_z[:, None], toy_t[None], sharpness) for sharpness in (1, 5, 20)}
-save_figure(plot_soft_assignment(toy_z, toy_t, moved), output_dir / "embedding_soft_assignment")
+save_figure(plot_soft_assignment(toy_z, toy_t, moved), params.output_dir / "embedding_soft_assignment")
 
 # %% [markdown]
 # A line joins each piece to its $\pi$. At $\lambda = 20$ nearly every piece snaps to its nearest prototype, and only
@@ -181,7 +181,7 @@ assert (positives != losses.pseudo_positives(pi, L, gamma)).float().mean() < 1e-
 print(
     f"At gamma {gamma}, {precision:.0%} of the chosen pairs are right, and {recall:.0%} of the true pairs are chosen."
 )
-save_figure(plot_pairs(similarity.numpy(), truth, is_novel, gamma), output_dir / "embedding_pairs")
+save_figure(plot_pairs(similarity.numpy(), truth, is_novel, gamma), params.output_dir / "embedding_pairs")
 
 # %% [markdown]
 # A perfect guess would fill the blocks on the diagonal. Look at the lower right corner: those blocks are the novel
@@ -230,7 +230,7 @@ plot_similarity_loss(log_p[anchor].exp().numpy(), positives[anchor].numpy())
 # coordinates.
 
 # %%
-views = augmented(batch, seed), augmented(batch, seed + 1)
+views = augmented(batch, params.seed), augmented(batch, params.seed + 1)
 pi_1, pi_2 = (embed(torch.tensor(model.pieces(view)), t, model.sharpness) for view in views)
 h = copy.deepcopy(model.network_["predictor"]).cpu().requires_grad_(False)
 cons = -torch.cosine_similarity(h(pi_1), pi_2.detach()).mean()

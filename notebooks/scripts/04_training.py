@@ -17,7 +17,7 @@ preset = ""  # a named recipe, such as paper-cifar10
 settings = {}  # settings of CombEmb, such as {"learning_rate": 1e-3}
 device = "auto"  # auto, cpu, cuda, cuda:1 or mps
 short_steps = 200  # length of the three runs that show how training fails
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import tempfile
@@ -27,12 +27,12 @@ import numpy as np
 import pandas as pd
 
 from combemb_lib import CombEmb
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.experiments import load_arrays, preset_settings, run
 from combemb_lib.plots import plot_training, save_figure
 from combemb_lib.widgets import LiveCurves
 
-config = check_parameters(globals())
+params = Parameters(globals(), short_steps=int)
 
 # %% [markdown]
 # ## One run
@@ -50,12 +50,12 @@ config = check_parameters(globals())
 # draws the curves as they grow. A cached run has nothing to show live: to watch this one, change `seed`.
 
 # %%
-result = run(config, callback=LiveCurves())
+result = run(params.config(), callback=LiveCurves())
 model = result.model
 
 print("Loaded from the cache." if result.loaded else "Trained just now.")
-print(f"mAP of novel queries: {result.scores['map']:.3f} ({result.data.name}, {profile} profile, one run)")
-save_figure(plot_training(model.history_), output_dir / "training_curves")
+print(f"mAP of novel queries: {result.scores['map']:.3f} ({result.data.name}, {params.profile} profile, one run)")
+save_figure(plot_training(model.history_), params.output_dir / "training_curves")
 
 # %% [markdown]
 # The first three panels are the terms of the loss, with their weights. $L_\text{meta}$ falls quickly, as the labelled
@@ -82,14 +82,16 @@ print(f"Pairs above gamma: {last['positive_share']:.3f}, against 1/C = {1 / n_cl
 # term, and one with only the consistency term.
 
 # %%
-short = config.replace(settings={"steps": min(short_steps, last["step"])})
+short = params.config(settings={"steps": min(params.short_steps, last["step"])})
 variants = {
     "all three terms": {},
     "labels only": {"similarity_weight": 0, "consistency_weight": 0},
     "consistency only": {"meta_weight": 0, "similarity_weight": 0},
 }
 runs = {name: run(short.replace(settings=changes), LiveCurves()) for name, changes in variants.items()}
-save_figure(plot_training({name: each.model.history_ for name, each in runs.items()}), output_dir / "training_failures")
+save_figure(
+    plot_training({name: each.model.history_ for name, each in runs.items()}), params.output_dir / "training_failures"
+)
 
 # %%
 columns = {"map": "mAP, novel queries", "seen_map": "mAP, seen queries", "distinct_codes": "codes in the database"}
@@ -123,10 +125,10 @@ scores.filter(columns).rename(columns=columns).round(3).convert_dtypes()
 # again. Here a callback presses "interrupt" for us, halfway through a tiny run on the CPU.
 
 # %%
-data, parts = result.data, result.split
-few = np.random.default_rng(seed).permutation(len(parts.train))[:500]
+data, parts = params.config().load()
+few = np.random.default_rng(params.seed).permutation(len(parts.train))[:500]
 X, y = data.inputs[parts.train[few]], parts.training_labels(data.labels)[few]
-tiny = CombEmb(bits=bits, steps=20, batch_size=32, meta_classes="random", device="cpu", random_state=seed)
+tiny = CombEmb(bits=params.bits, steps=20, batch_size=32, meta_classes="random", device="cpu", random_state=params.seed)
 
 
 def interrupt(progress):
@@ -196,7 +198,7 @@ pd.DataFrame({"default": defaults, **papers}, dtype=object).drop("meta_weight").
 # %%
 cifar = load_arrays("codewords-cifar10-features")
 print(f"mAP of novel queries: {cifar['map']:.3f} (one run)")
-save_figure(plot_training(cifar["history"]), output_dir / "training_curves_cifar10")
+save_figure(plot_training(cifar["history"]), params.output_dir / "training_curves_cifar10")
 
 # %% [markdown]
 # The shapes are those of the first run above, and with ten classes the share of pairs again settles near 0.1.

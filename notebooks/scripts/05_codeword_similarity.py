@@ -18,19 +18,19 @@ seed = 0
 preset = ""  # a named recipe, such as paper-cifar10
 settings = {}  # settings of CombEmb, such as {"meta_classes": "random"}
 device = "auto"
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import numpy as np
 
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.experiments import codeword_similarity, load_arrays, nearest_classes, run
 from combemb_lib.lessons import load_single_label
 from combemb_lib.plots import plot_codeword_similarity, plot_codewords, save_figure
 from combemb_lib.studies import codeword_snapshot
 from combemb_lib.widgets import LiveCurves, search_explorer
 
-config = check_parameters(globals())
+params = Parameters(globals())  # params.bits is `bits` as it is now, checked
 
 # %% [markdown]
 # ## From images to classes
@@ -43,8 +43,8 @@ config = check_parameters(globals())
 # This uses the hidden labels. That is fair here, since we are explaining a finished model and choosing nothing.
 
 # %%
-data, parts = load_single_label(config)
-result = run(config, LiveCurves())
+data, parts = load_single_label(params.config())
+result = run(params.config(), LiveCurves())
 codes, truth = result.model.encode(data.inputs[parts.unlabelled]), data.labels[parts.unlabelled]
 
 
@@ -85,7 +85,7 @@ similarity = (codewords[:, None] == codewords[None]).sum(axis=2)
 
 assert np.array_equal(similarity, codeword_similarity(codewords))
 figure = plot_codeword_similarity(codewords, data.class_names, parts.novel)
-save_figure(figure, output_dir / f"figure1_{data.name}")
+save_figure(figure, params.output_dir / f"figure1_{data.name}")
 
 # %% [markdown]
 # Read the bold rows. No cell reaches the full count, so each novel class has a codeword of its own. A full count would
@@ -121,7 +121,7 @@ explorer
 # %%
 cifar = load_arrays("codewords-cifar10-features")
 figure = plot_codeword_similarity(cifar["codewords"], cifar["class_names"], cifar["novel"])
-save_figure(figure, output_dir / "figure1_cifar10_dinov2")
+save_figure(figure, params.output_dir / "figure1_cifar10_dinov2")
 
 
 # %%
@@ -147,7 +147,7 @@ print_relatives(cifar, 3)
 # %%
 cifar100 = load_arrays("codewords-cifar100-features")
 figure = plot_codeword_similarity(cifar100["codewords"], cifar100["class_names"], cifar100["novel"])
-save_figure(figure, output_dir / "figure1_cifar100_dinov2")
+save_figure(figure, params.output_dir / "figure1_cifar100_dinov2")
 print_relatives(cifar100, 12)
 
 # %% [markdown]

@@ -21,20 +21,20 @@ preset = ""  # a named recipe, such as paper-cifar10
 settings = {}  # CombEmb's keywords, such as {"learning_rate": 2e-4}; other methods take those that they share
 published = ["cifar10-features", "cifar100-features", "cub100-features"]  # the data sets of the last section
 device = "auto"
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 from itertools import permutations
 
 import numpy as np
 
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.experiments import load_results, run, sweep, table
 from combemb_lib.plots import dot_plot, method_label, plot_retrieval, pr_curves, precision_curves, save_figure
 from combemb_lib.retrieval import mean_average_precision
 from combemb_lib.studies import CONTROL_ROWS, METHOD_ROWS, select, study
 
-config = check_parameters(globals())
+params = Parameters(globals(), bits=list[int], methods=list, all_splits=bool, seed=list[int], published=list[str])
 
 # %% [markdown]
 # ## One search
@@ -48,9 +48,9 @@ config = check_parameters(globals())
 # This is called asymmetric search. Only one side has to be small, so only one side pays for rounding.
 
 # %%
-result = run(config)
+result = run(params.config())
 data, model = result.data, result.model
-queries = np.random.default_rng(config.seed).permutation(result.split.query)[:200]
+queries = np.random.default_rng(result.config.seed).permutation(result.split.query)[:200]
 database = result.split.unlabelled
 
 lookup = model.score_tables(data.inputs[queries])  # s: (queries, M, K)
@@ -102,9 +102,9 @@ assert np.isclose(np.mean(by_order), mean_average_precision([[0, 0, 0, 0]], [1],
 
 # %%
 answerable = relevant.any(axis=1)
-for name, tie_break in {"relevant last": relevant, "relevant first": ~relevant}.items():
+for order, tie_break in {"relevant last": relevant, "relevant first": ~relevant}.items():
     rankings = np.take_along_axis(relevant, np.lexsort((tie_break, -scores)), 1)[answerable]
-    print(f"{name:>14}: mAP {np.mean([average_precision(ranking) for ranking in rankings]):.3f}")
+    print(f"{order:>14}: mAP {np.mean([average_precision(ranking) for ranking in rankings]):.3f}")
 print(f"{len(database):,} images share {len(np.unique(codes, axis=0)):,} codes")
 
 # %% [markdown]
@@ -125,9 +125,11 @@ print(f"{len(database):,} images share {len(np.unique(codes, axis=0)):,} codes")
 # `sweep` runs a list of settings, skipping those it has cached, and returns a DataFrame with a row for each.
 
 # %%
-rows = CONTROL_ROWS | {method_label(name): {"method": name} for name in methods}
-runs = sweep(study(config, rows, bits=bits, split=[0, 1, 2] if all_splits else [split], seed=seed), strict=True)
-table(runs, columns="bits").save(output_dir / f"retrieval_map_{data.name}")
+rows = CONTROL_ROWS | {method_label(name): {"method": name} for name in params.methods}
+splits = [0, 1, 2] if params.all_splits else [params.split]
+runs = sweep(study(params.config(), rows, bits=params.bits, split=splits, seed=params.seed), strict=True)
+name = runs["dataset"][0]
+table(runs, columns="bits").save(params.output_dir / f"retrieval_map_{name}")
 
 # %% [markdown]
 # Those are novel queries only. A method could do well on them by wasting the labels, or badly by caring for nothing
@@ -146,8 +148,8 @@ dot_plot(table(runs, ["map", "seen_map"], columns="bits"))
 # relevant images that they include. Letting $k$ grow traces a curve whose area is close to the mAP.
 
 # %%
-drawn = ["chance", "features", "pq", "cluster-id", *methods]
-save_figure(pr_curves(runs[runs["method"].isin(drawn)]), output_dir / f"retrieval_recall_{data.name}")
+drawn = ["chance", "features", "pq", "cluster-id", *params.methods]
+save_figure(pr_curves(runs[runs["method"].isin(drawn)]), params.output_dir / f"retrieval_recall_{name}")
 
 # %% [markdown]
 # Uncompressed features start high and sag: close neighbours are right, but the far side of a class is no nearer than
@@ -155,7 +157,7 @@ save_figure(pr_curves(runs[runs["method"].isin(drawn)]), output_dir / f"retrieva
 # reads only the first page cares about the left edge alone, which the next picture enlarges.
 
 # %%
-save_figure(precision_curves(runs[runs["method"].isin(drawn)]), output_dir / f"retrieval_top100_{data.name}")
+save_figure(precision_curves(runs[runs["method"].isin(drawn)]), params.output_dir / f"retrieval_top100_{name}")
 
 # %% [markdown]
 # ## The real benchmarks: Figures 2 and 3
@@ -166,11 +168,11 @@ save_figure(precision_curves(runs[runs["method"].isin(drawn)]), output_dir / f"r
 # [docs/results.md](../docs/results.md) has the method and the commands.
 
 # %%
-real = select(load_results("retrieval", datasets=published), CONTROL_ROWS | METHOD_ROWS)
-table(real).save(output_dir / "retrieval_map")
+real = select(load_results("retrieval", datasets=params.published), CONTROL_ROWS | METHOD_ROWS)
+table(real).save(params.output_dir / "retrieval_map")
 
 # %%
-save_figure(dot_plot(table(real)), output_dir / "retrieval_map")
+save_figure(dot_plot(table(real)), params.output_dir / "retrieval_map")
 
 # %% [markdown]
 # CombEmb beats GPQ at every length, as the paper claims. It does not beat the controls: with 100 classes, PQ with byte
@@ -180,14 +182,14 @@ save_figure(dot_plot(table(real)), output_dir / "retrieval_map")
 
 # %%
 real = real[real["method"].isin(["chance", "features", "pq", "cluster-id", "gpq", "combemb", "combemb+"])]
-save_figure(pr_curves(real), output_dir / "figure2_precision_recall")
+save_figure(pr_curves(real), params.output_dir / "figure2_precision_recall")
 
 # %% [markdown]
 # **The paper states** that CombEmb is more precise than GPQ at every recall. Here that holds over most of each curve,
 # but not at the left edge on CUB. The cluster id's curve is flat and then falls, since a cluster is one big tie.
 
 # %%
-save_figure(precision_curves(real), output_dir / "figure3_precision_at_100")
+save_figure(precision_curves(real), params.output_dir / "figure3_precision_at_100")
 
 # %% [markdown]
 # For the very first result, no code beats the uncompressed features: a few bytes cannot say which image is *closest*.

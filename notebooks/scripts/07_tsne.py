@@ -17,21 +17,21 @@ settings = {}  # settings of CombEmb; the other methods take those that they sha
 device = "auto"
 n_points = 2000  # the most images on a map
 perplexity = 30.0  # roughly, how many neighbours t-SNE tries to keep
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import numpy as np
 import pandas as pd
 from sklearn.preprocessing import normalize
 
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.experiments import load_arrays, run
 from combemb_lib.lessons import load_single_label, neighbour_labels, tsne_explorer
 from combemb_lib.plots import PAGE, plot_tsne, plot_tsne_panels, save_figure, subplots
 from combemb_lib.studies import tsne_snapshot
 from combemb_lib.widgets import LiveCurves
 
-config = check_parameters(globals())
+params = Parameters(globals(), n_points=int, perplexity=float)
 
 # %% [markdown]
 # ## Three uses for an unlabelled image
@@ -49,9 +49,9 @@ config = check_parameters(globals())
 # k-means baseline is given the true number of classes. **Reconstructed:** the rest of it.
 
 # %%
-data, parts = load_single_label(config)
+data, parts = load_single_label(params.config())
 methods = {"GPQ": "gpq", "k-means": "kmeans-labels", "CombEmb": "combemb"}
-results = {title: run(config.replace(method=method), LiveCurves()) for title, method in methods.items()}
+results = {title: run(params.config().replace(method=method), LiveCurves()) for title, method in methods.items()}
 
 # %% [markdown]
 # ## Figure 4
@@ -66,8 +66,9 @@ results = {title: run(config.replace(method=method), LiveCurves()) for title, me
 # the same seed. They are made by openTSNE, which never sees the classes; those only colour the points.
 
 # %%
-maps = tsne_snapshot(results, min(n_points, 100) if profile == "smoke" else n_points, seed, perplexity)
-save_figure(plot_tsne_panels(maps), output_dir / f"figure4_{data.name}")
+count = min(params.n_points, 100) if params.profile == "smoke" else params.n_points
+maps = tsne_snapshot(results, count, params.seed, params.perplexity)
+save_figure(plot_tsne_panels(maps), params.output_dir / f"figure4_{data.name}")
 
 # %% [markdown]
 # Look at the triangles, which are the novel classes. Ask two things of each: is it in one piece, and has it an island
@@ -93,7 +94,7 @@ def purity(points):
     return (labels[np.argsort(distances, axis=1)[:, :10]] == labels[:, None]).mean(axis=1)
 
 
-toy = np.random.default_rng(seed).normal(size=(len(labels), 5))  # has no ties, which the two could break differently
+toy = np.random.default_rng(params.seed).normal(size=(len(labels), 5))  # has no ties to break differently
 assert np.array_equal(purity(toy), (neighbour_labels(toy, labels) == labels[:, None]).mean(axis=1))
 
 rows = {}
@@ -105,7 +106,7 @@ for title, result in results.items():
         "novel, on the map": purity(maps["coordinates"][title])[is_novel].mean(),
         "novel mAP": result.scores["map"],
     }
-print(f"Purity and mAP ({data.name}, {profile} profile, one run)")
+print(f"Purity and mAP ({data.name}, {params.profile} profile, one run)")
 pd.DataFrame(rows).T.round(3)
 
 # %% [markdown]
@@ -136,7 +137,7 @@ tsne_explorer(maps)
 
 # %%
 cifar = load_arrays("tsne-cifar10-features")
-save_figure(plot_tsne_panels(cifar), output_dir / "figure4_cifar10_dinov2")
+save_figure(plot_tsne_panels(cifar), params.output_dir / "figure4_cifar10_dinov2")
 
 # %% [markdown]
 # **Stated:** with a VGG trained on the images, the supplement finds that GPQ lays the novel classes over the nearest

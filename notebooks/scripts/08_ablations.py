@@ -20,12 +20,12 @@ preset = ""  # a named recipe, such as paper-cifar10
 settings = {}  # CombEmb's keywords, such as {"learning_rate": 2e-4}; other methods take those that they share
 published = "cifar10-features"  # the data set whose shipped results fill the tables
 device = "auto"
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import pandas as pd
 
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.experiments import load_results, sweep, table
 from combemb_lib.plots import dot_plot, save_figure
 from combemb_lib.studies import (
@@ -39,7 +39,7 @@ from combemb_lib.studies import (
     study,
 )
 
-config = check_parameters(globals())
+params = Parameters(globals(), bits=list[int], all_splits=bool, seed=list[int], published=str)
 
 # %% [markdown]
 # ## An ablation is a setting
@@ -53,21 +53,21 @@ TABLE_1_ROWS
 # Each question below is asked twice. `live` trains on your data now. `measured` reads our runs on frozen DINOv2-S
 # features of CIFAR-10, three splits a cell. Both put the controls of notebook 6 underneath.
 
+
 # %%
-real = load_results("ablations", datasets=[published])
-controls = select(load_results("retrieval", datasets=[published]), CONTROL_ROWS)
-
-
 def live(rows, name):
-    configs = study(config, rows | CONTROL_ROWS, bits=bits, split=[0, 1, 2] if all_splits else [split], seed=seed)
+    splits = [0, 1, 2] if params.all_splits else [params.split]
+    configs = study(params.config(), rows | CONTROL_ROWS, bits=params.bits, split=splits, seed=params.seed)
     runs = sweep(configs, strict=True)
-    return table(runs, columns="bits").save(output_dir / f"{name}_{runs['dataset'][0]}")
+    return table(runs, columns="bits").save(params.output_dir / f"{name}_{runs['dataset'][0]}")
 
 
 def measured(rows, name, reported=None):
+    real = load_results("ablations", datasets=[params.published])
+    controls = select(load_results("retrieval", datasets=[params.published]), CONTROL_ROWS)
     complete = select(real, rows).groupby("bits").filter(lambda runs: runs["label"].nunique() == len(rows))
     runs = pd.concat([complete, controls[controls["bits"].isna() | controls["bits"].isin(complete["bits"])]])
-    return table(runs, columns="bits", reported=reported).save(output_dir / name)
+    return table(runs, columns="bits", reported=reported).save(params.output_dir / name)
 
 
 # %% [markdown]
@@ -88,7 +88,7 @@ dot_plot(live(LOSS_ROWS, "losses"))
 
 # %%
 losses = measured(LOSS_ROWS, "losses")
-save_figure(dot_plot(losses), output_dir / "losses")
+save_figure(dot_plot(losses), params.output_dir / "losses")
 
 # %% [markdown]
 # The pattern holds. The surprise is how little the meta-class loss, and with it every label, adds here: these features
@@ -125,7 +125,7 @@ table1 = measured(TABLE_1_ROWS, "table1_similarity_loss", REPORTED_TABLE_1)
 table1
 
 # %%
-save_figure(dot_plot(table1), output_dir / "table1_similarity_loss")
+save_figure(dot_plot(table1), params.output_dir / "table1_similarity_loss")
 
 # %% [markdown]
 # On these features the claim does not hold. The paper's choice leads at 24 bits, by less than the spread. At 12 and 48
@@ -148,7 +148,7 @@ table2 = measured(TABLE_2_ROWS, "table2_meta_classes", REPORTED_TABLE_2)
 table2
 
 # %%
-save_figure(dot_plot(table2), output_dir / "table2_meta_classes")
+save_figure(dot_plot(table2), params.output_dir / "table2_meta_classes")
 
 # %% [markdown]
 # The first half holds: random sets are far ahead of GPQ. The second does not: clustering brings no steady gain. Seven
@@ -168,11 +168,11 @@ variants = variants[(variants["method"] == "combemb") & (variants["overrides"] !
 paired = variants.merge(select(everything, ["CombEmb"])[[*pairing, "map"]], on=pairing, suffixes=("", "_combemb"))
 paired["change in mAP"] = paired["map"] - paired["map_combemb"]
 
-changes = table(paired, "change in mAP").save(output_dir / "ablation_changes")
+changes = table(paired, "change in mAP").save(params.output_dir / "ablation_changes")
 figure = dot_plot(changes)
 for ax in figure.axes:
     ax.axvline(0, color="grey", linewidth=0.6, zorder=0)
-save_figure(figure, output_dir / "ablation_changes")
+save_figure(figure, params.output_dir / "ablation_changes")
 
 # %% [markdown]
 # Where a bar crosses zero, three splits cannot tell the variant from CombEmb. A dot to the right of zero is a variant
@@ -188,7 +188,7 @@ save_figure(figure, output_dir / "ablation_changes")
 # ## Exercises
 #
 # 1. Set `seed = [0, 1, 2]`. Will the live rows of Table 1 keep their order from seed to seed? The runs are in
-#    `sweep(study(config, TABLE_1_ROWS, seed=seed))`.
+#    `sweep(study(params.config(), TABLE_1_ROWS, seed=params.seed))`.
 #
 #    <details><summary>Answer</summary>
 #

@@ -24,7 +24,7 @@ preset = ""  # a named recipe, such as paper-cifar10
 settings = {}  # CombEmb's keywords, such as {"learning_rate": 2e-4}; other methods take those that they share
 published = ["cifar10-features", "cifar100-features", "cub100-features"]  # the data sets of the last section
 device = "auto"
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import numpy as np
@@ -32,7 +32,7 @@ import pandas as pd
 from IPython.display import display
 from scipy.optimize import linear_sum_assignment
 
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.discovery import (
     cluster_accuracy,
     discover,
@@ -47,7 +47,9 @@ from combemb_lib.experiments import load_results, run, sweep, table
 from combemb_lib.plots import dot_plot, plot_confidence, plot_confusions, plot_new_clusters, save_figure
 from combemb_lib.studies import DISCOVERY_ROWS, comparison, select
 
-config = check_parameters(globals(), task="discovery", method="combemb")
+params = Parameters(
+    globals(), methods=list, baseline_steps=int, protocol=str, all_splits=bool, count_given=bool, published=list[str]
+)
 
 # %% [markdown]
 # ## Scoring groups that have no names
@@ -59,7 +61,7 @@ config = check_parameters(globals(), task="discovery", method="combemb")
 # $$\text{accuracy} = \max_\sigma \frac{1}{N} \sum_c W_{c,\,\sigma(c)}.$$
 
 # %%
-control = run(config.replace(method="kmeans", count_given=True))
+control = run(params.config(task="discovery").replace(method="kmeans", count_given=True))
 data, rows, seen = control.data, control.split.train, control.split.seen
 X, truth = data.inputs[rows], data.labels[rows]
 labelled = np.arange(len(rows)) < len(control.split.labelled)
@@ -108,7 +110,7 @@ pd.DataFrame([score([0, 0, 0, 1, 1], [0, 0, 0, 0, 0], [0]) for score in protocol
 # prunes them. Its answer should be one that the two equations leave alone:
 
 # %%
-pinned, centres = semi_supervised_kmeans(features, y, n_classes, config.seed)
+pinned, centres = semi_supervised_kmeans(features, y, n_classes, params.seed)
 
 again = np.where(labelled, y, squared_distances(features, centres).argmin(axis=1))
 means = np.stack([features[again == cluster].mean(axis=0) for cluster in np.unique(again)])
@@ -122,7 +124,7 @@ assert (again == pinned).mean() > 0.999 and np.allclose(means, centres[np.unique
 # classifier, fitted to the labels and the new clusters, redraws the borders. We call the whole *refined* k-means.
 
 # %%
-refined = discover(features, y, n_classes, config.seed).groups
+refined = discover(features, y, n_classes, params.seed).groups
 steps = {"k-means": counts(plain), "Labels pinned": counts(pinned), "Refined": counts(refined)}
 plot_confusions(steps, data.class_names, seen)
 
@@ -146,7 +148,7 @@ plot_confusions(steps, data.class_names, seen)
 novel = control.split.novel
 for n_novel in np.unique(np.linspace(0, len(novel), 4).round().astype(int)):
     kept = ~np.isin(truth, novel[n_novel:])
-    estimate = estimate_class_count(features[kept], y[kept], config.seed)
+    estimate = estimate_class_count(features[kept], y[kept], params.seed)
     print(f"{n_novel} novel classes present, {estimate - len(seen)} found")
 
 # %% [markdown]
@@ -160,11 +162,16 @@ for n_novel in np.unique(np.linspace(0, len(novel), 4).round().astype(int)):
 # Here it is not told the count. Each row of the sheet is a cluster that it calls new, from sure to unsure.
 
 # %%
-model = run(config.replace(method="combemb+", count_given=False)).model
+result = run(params.config(task="discovery").replace(method="combemb+", count_given=False))
+model, data, parts = result.model, result.data, result.split
+X, y, truth = data.inputs[parts.train], parts.training_labels(data.labels), data.labels[parts.train]
+labelled, seen = y >= 0, parts.seen
+scored = ~labelled & (truth >= 0)
+
 groups = model.discover(X, y)
 found = model.discovery_
 print(f"{found.n_classes} classes found; {found.is_novel[~labelled].mean():.0%} of the unlabelled images are new.")
-save_figure(plot_new_clusters(X, found.clusters), output_dir / f"discovery_clusters_{data.name}")
+save_figure(plot_new_clusters(X, found.clusters), params.output_dir / f"discovery_clusters_{data.name}")
 
 # %% [markdown]
 # Intruders, if any, gather on the right. The confidence under each image is its share of a softmax over the clusters,
@@ -180,7 +187,7 @@ plot_confidence(found.confidence[scored], correct, ~np.isin(truth[scored], seen)
 # images that arrive later. The split's queries were never trained on:
 
 # %%
-later = control.split.query
+later = parts.query
 assigned = np.array([class_of.get(cluster) for cluster in found.predict(data.inputs[later])])
 print(f"{np.mean(assigned == data.labels[later]):.3f} of {len(later):,} later images join the cluster of their class.")
 
@@ -204,9 +211,11 @@ print(f"{np.mean(assigned == data.labels[later]):.3f} of {len(later):,} later im
 # that is all novel; [docs/discovery.md](../docs/discovery.md) says how we extend them.
 
 # %%
-runs = sweep(comparison(config, methods, baseline_steps, [0, 1, 2] if all_splits else [split]), strict=True)
+data, parts = params.config(task="discovery").load()
+splits = [0, 1, 2] if params.all_splits else [params.split]
+runs = sweep(comparison(params.config(task="discovery"), params.methods, params.baseline_steps, splits), strict=True)
 scores = table(runs, ["all", "seen", "novel", "nmi", "ari"], columns="count_given")
-scores.save(output_dir / f"discovery_{data.name}")
+scores.save(params.output_dir / f"discovery_{data.name}")
 
 # %% [markdown]
 # Read the trained methods against the three k-means rows, which train nothing. One short run on one split is noisy: a
@@ -219,8 +228,8 @@ scores.save(output_dir / f"discovery_{data.name}")
 # %%
 if "confusion" in runs:
     first = runs.drop_duplicates("label")
-    figure = plot_confusions(dict(zip(first["label"], first["confusion"], strict=True)), data.class_names, seen)
-    display(save_figure(figure, output_dir / f"discovery_confusion_{data.name}"))
+    figure = plot_confusions(dict(zip(first["label"], first["confusion"], strict=True)), data.class_names, parts.seen)
+    display(save_figure(figure, params.output_dir / f"discovery_confusion_{data.name}"))
 
 # %% [markdown]
 # Check the lower right block of each panel. A method can be perfect on the seen classes and still lose a novel one to a
@@ -233,12 +242,12 @@ if "confusion" in runs:
 # not the paper's conditions, and we hold none of its discovery numbers.
 
 # %%
-real = select(load_results("discovery", datasets=published), DISCOVERY_ROWS)
-table(real, ["all", "seen", "novel"], columns="dataset").save(output_dir / "discovery_accuracy")
+real = select(load_results("discovery", datasets=params.published), DISCOVERY_ROWS)
+table(real, ["all", "seen", "novel"], columns="dataset").save(params.output_dir / "discovery_accuracy")
 
 # %%
 overall = table(real.rename(columns={"all": "accuracy"}), "accuracy", columns="dataset")
-save_figure(dot_plot(overall), output_dir / "discovery_accuracy")
+save_figure(dot_plot(overall), params.output_dir / "discovery_accuracy")
 
 # %% [markdown]
 # SimGCD leads on all three, narrowly. With 100 classes it is the only trained method ahead of refined k-means;

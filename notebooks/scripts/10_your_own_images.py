@@ -35,21 +35,21 @@ from IPython.display import display
 
 from combemb_lib import load_index
 from combemb_lib.backbones import DINOV2
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.collection import estimate_quality, load_collection, organise
 from combemb_lib.collection.demonstration import correct_some, share_right, write_demonstration
 from combemb_lib.datasets import SkippedFilesWarning, as_image_files, can_hide_classes, describe_skipped
 from combemb_lib.plots import plot_collection, plot_proposals, plot_retrieval, save_contact_sheets
 from combemb_lib.widgets import ClusterReviewer, LiveCurves
 
-config = check_parameters(globals(), method="combemb+", count_given=False)
+params = Parameters(globals(), corrections=str, query=str, n_classes=int, repeats=int)
 warnings.simplefilter("ignore", SkippedFilesWarning)  # they are printed below instead
 
-if is_demonstration := dataset in ("", "digits"):
-    dataset = output_dir / "demonstration"
-    answers = write_demonstration(dataset)
-else:
-    config = config.replace(settings={"backbone": DINOV2} | settings)
+
+def source():
+    """Your folder or sheet, or else the demonstration's folder."""
+    return params.output_dir / "demonstration" if params.dataset in ("", "digits") else params.dataset
+
 
 # %% [markdown]
 # ## 1. What is in the folder?
@@ -68,7 +68,9 @@ else:
 # before any training, and each one that cannot be used is named.
 
 # %%
-data = load_collection(dataset, corrections)
+if source() != params.dataset:
+    answers = write_demonstration(source())
+data = load_collection(source(), params.corrections)
 print(f"{len(data):,} images, {np.sum(data.labels < 0):,} of them unlabelled; {len(data.class_names)} named classes.")
 print(f"Files skipped: {len(data.skipped)}\n{describe_skipped(data.skipped)}")
 plot_collection(data)
@@ -85,8 +87,12 @@ plot_collection(data)
 # The results go in a new folder each time, so no earlier round is ever overwritten.
 
 # %%
-model = config.build(data)
-result = organise(dataset, output_dir, corrections, model, n_classes or None, callback=LiveCurves())
+data = load_collection(source(), params.corrections)
+backbone = {"backbone": DINOV2} if source() == params.dataset else {}
+model = params.config(method="combemb+", count_given=False, settings=backbone | params.settings).build(data)
+result = organise(
+    source(), params.output_dir, params.corrections, model, params.n_classes or None, callback=LiveCurves()
+)
 save_contact_sheets(result)
 print(f"{result}\nWritten to {result.folder}:", *sorted(path.name for path in result.folder.iterdir()))
 if result.new_classes:
@@ -119,7 +125,7 @@ if joined := [name for name in data.class_names if len(result.members(name))]:
 # %%
 index = load_index(result.folder / "index.safetensors")
 own = [result.paths[rows[0]] for name in result.new_classes + data.class_names if len(rows := result.members(name))]
-queries = as_image_files(query or own[:4] or result.paths[:4], data.inputs.shape[1:])
+queries = as_image_files(params.query or own[:4] or result.paths[:4], data.inputs.shape[1:])
 scores, ids = index.search(queries, k=9)
 print("Best matches of the first query:", *(Path(path).name for path in index.paths[ids[0, :3]]))
 plot_retrieval(queries, data.inputs, ids)
@@ -133,8 +139,8 @@ plot_retrieval(queries, data.inputs, ids)
 # quarter of your named classes, train again, and see whether they come back.
 
 # %%
-if repeats and can_hide_classes(data.labels):
-    display(estimate_quality(model, data, 1 if profile == "smoke" else repeats, seed).round(2))
+if params.repeats and can_hide_classes(data.labels):
+    display(estimate_quality(model, data, 1 if params.profile == "smoke" else params.repeats, params.seed).round(2))
 else:
     print("No estimate: it needs three named classes, and repeats of 1 or more.")
 
@@ -171,8 +177,8 @@ if result.new_classes:
 # corrected ones earn nothing.
 
 # %%
-if is_demonstration:
-    second = organise(dataset, output_dir, correct_some(result, answers), model)
+if source() != params.dataset:
+    second = organise(source(), params.output_dir, correct_some(result, answers), model)
     rest = np.flatnonzero(second.data.labels < 0)
     before, after = (share_right(each, answers, rest) for each in (result, second))
     print(f"Of {len(rest)} images, {before:.1%} were in the right group before, and {after:.1%} are now.")

@@ -16,7 +16,7 @@ bits = 24  # code length
 split = 0  # a reported split (0, 1 or 2), or a list of novel classes
 seed = 0
 device = "auto"
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import numpy as np
@@ -25,7 +25,7 @@ import torch
 
 from combemb_lib import losses
 from combemb_lib.backbones import DINOV2
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.datasets import encode_labels, frozen_features
 from combemb_lib.discovery import learn_metric, smooth
 from combemb_lib.experiments import choose_settings, grid, load_results, run, sweep, table
@@ -37,7 +37,7 @@ from combemb_lib.plus import Teacher
 from combemb_lib.retrieval import mean_average_precision
 from combemb_lib.studies import PLUS_ROWS, select
 
-config = check_parameters(globals(), method="combemb+")
+params = Parameters(globals())  # params.bits is `bits` as it is now, checked
 
 # %% [markdown]
 # ## The problem: a batch is a poor judge of pairs
@@ -50,13 +50,13 @@ config = check_parameters(globals(), method="combemb+")
 # and for sorting the pictures.
 
 # %%
-data, parts = load_single_label(config)
+data, parts = load_single_label(params.config())
 X, y, truth = data.inputs[parts.train], parts.training_labels(data.labels), data.labels[parts.train]
 photographs = X.ndim == 4 and max(X.shape[1:3]) > SMALL_IMAGE_SIDE
-features = frozen_features(X, DINOV2, device) if photographs else np.asarray(X, np.float32).reshape(len(X), -1)
+features = frozen_features(X, DINOV2, params.device) if photographs else np.asarray(X, np.float32).reshape(len(X), -1)
 labels = encode_labels(y, len(y))[1]  # the seen classes, numbered from 0
 
-pool = np.random.default_rng(seed).permutation(np.flatnonzero((y < 0) & (truth >= 0)))[:3000]
+pool = np.random.default_rng(params.seed).permutation(np.flatnonzero((y < 0) & (truth >= 0)))[:3000]
 is_novel = np.isin(truth[pool], parts.novel)
 classes = [*parts.seen[:7], *parts.novel[:3]]
 shown = examples(truth[pool], np.arange(len(pool)), classes, count=20)
@@ -83,7 +83,7 @@ stages = {"Features": judge(unit @ unit.T)}
 # No seen class's *mean* appears. That is how labels can shape the metric without pulling novel classes into seen ones.
 
 # %%
-rows = learn_metric(features, labels, seed=seed).narrowed(128)(features)
+rows = learn_metric(features, labels, seed=params.seed).narrowed(128)(features)
 stages["Metric"] = judge(rows[pool] @ rows[pool].T)
 
 # %% [markdown]
@@ -95,7 +95,7 @@ stages["Metric"] = judge(rows[pool] @ rows[pool].T)
 # $$\tilde e = \mathrm{n}\big(e + \mathrm{n}(A\; \mathrm{n}((A + A^\top)\, e))\big)$$
 
 # %%
-smoothed = smooth(rows, labels, k=7, seed=seed)
+smoothed = smooth(rows, labels, k=7, seed=params.seed)
 stages["Neighbours"] = judge(smoothed[pool] @ smoothed[pool].T)
 
 # %% [markdown]
@@ -110,13 +110,13 @@ stages["Neighbours"] = judge(smoothed[pool] @ smoothed[pool].T)
 # + 0.1\, e^{8 (\langle \tilde e_i, \tilde e_j \rangle - 1)}$$
 
 # %%
-teacher = Teacher(rows, labels, n_neighbours=7, n_clusterings=4, seed=seed, device=torch.device("cpu"))
+teacher = Teacher(rows, labels, n_neighbours=7, n_clusterings=4, seed=params.seed, device=torch.device("cpu"))
 print(f"{teacher.n_classes} classes estimated")
 stages["Clusterings"] = judge(teacher.affinity(torch.from_numpy(pool)).numpy())
 
 names = [data.class_names[each] for each in classes]
 figure = plot_affinities(stages, shown, names, n_seen=len(parts.seen[:7]))
-save_figure(figure, output_dir / "plus_teacher")
+save_figure(figure, params.output_dir / "plus_teacher")
 
 # %% [markdown]
 # Each panel compares the same unlabelled images, sorted by class, with the novel classes after the rule. A perfect
@@ -133,7 +133,9 @@ save_figure(figure, output_dir / "plus_teacher")
 # \log \operatorname{softmax}_j \Big(\frac{\kappa}{M} \langle z_i, \pi_j \rangle\Big)$$
 
 # %%
-result = run(config.replace(settings={"backbone": "pixels"} if X.ndim == 4 and not photographs else {}))
+result = run(
+    params.config(method="combemb+", settings={"backbone": "pixels"} if X.ndim == 4 and not photographs else {})
+)
 model, batch = result.model, pool[:256]
 z = torch.from_numpy(model.pieces(X[batch]))
 prototypes = torch.from_numpy(model.prototypes_)
@@ -143,7 +145,7 @@ a = teacher.affinity(torch.from_numpy(batch))
 logits = model.similarity_scale / model.n_sets_ * z.flatten(1) @ pi.T
 loss = -(a / a.sum(1, keepdim=True) * logits.log_softmax(1)).sum(1).mean()
 assert torch.isclose(loss, losses.soft_cross_entropy(logits, a))
-print(f"mAP of the held-out novel queries at {bits} bits: {result.scores['map']:.3f}")
+print(f"mAP of the held-out novel queries at {params.bits} bits: {result.scores['map']:.3f}")
 plot_affinities(
     {"Teacher": a.numpy(), "Codes": logits.softmax(1).numpy()},
     examples(truth[batch], np.arange(len(batch)), classes, count=20),
@@ -158,7 +160,7 @@ plot_affinities(
 # views, and builds a new teacher from that network's features four times. Better features then make a better teacher.
 
 # %%
-print(f"mAP with the default backbone: {run(config).scores['map']:.3f}")
+print(f"mAP with the default backbone: {run(params.config(method='combemb+')).scores['map']:.3f}")
 
 # %% [markdown]
 # ## What is each part worth?
@@ -172,7 +174,7 @@ measured = pd.concat([load_results("plus"), load_results("retrieval")])
 measured = measured[(measured["bits"].fillna(24) == 24) & measured["dataset"].isin(load_results("plus")["dataset"])]
 measured = measured.drop_duplicates(["dataset", "label", "split", "seed"])
 ablation = table(select(measured, ["Uncompressed", "PQ, byte pieces", "CombEmb", *PLUS_ROWS]), columns="dataset")
-save_figure(dot_plot(ablation.save(output_dir / "plus_ablation")), output_dir / "plus_ablation")
+save_figure(dot_plot(ablation.save(params.output_dir / "plus_ablation")), params.output_dir / "plus_ablation")
 
 # %% [markdown]
 # The clusterings and the metric earn most on CIFAR-100 and the digits, whose classes overlap. The neighbours, which
@@ -187,7 +189,7 @@ save_figure(dot_plot(ablation.save(output_dir / "plus_ablation")), output_dir / 
 # class and change them in one way each, at 24 bits. The queries stay the same.
 
 # %%
-table(load_results("stress"), rows="dataset", columns="label").save(output_dir / "plus_stress")
+table(load_results("stress"), rows="dataset", columns="label").save(params.output_dir / "plus_stress")
 
 # %% [markdown]
 # CombEmbPlus stays far above PQ with 4-bit pieces throughout. Byte-sized pieces are the harder rival, and on the birds
@@ -222,7 +224,9 @@ class TwoViews(CombinatorialMethod, name="two-views"):
 
 
 # %%
-runs = sweep(grid(config, method=["features", "pq", "combemb", "combemb+", TwoViews]), strict=True)
+runs = sweep(
+    grid(params.config(method="combemb+"), method=["features", "pq", "combemb", "combemb+", TwoViews]), strict=True
+)
 table(runs, ["map", "seen_map"], columns="dataset")
 
 # %% [markdown]
@@ -233,7 +237,9 @@ table(runs, ["map", "seen_map"], columns="dataset")
 # classes instead, which you can also do on data with no ground truth.
 
 # %%
-candidate = config.replace(method=TwoViews).build(data)
+data, parts = load_single_label(params.config())
+X, y = data.inputs[parts.train], parts.training_labels(data.labels)
+candidate = params.config(method=TwoViews).build(data)
 best, tried = choose_settings(candidate, X, y, {"scale": [2.0, 6.0]}, repeats=1)
 tried[["settings", "map", "seen_map"]].round(3)
 
@@ -248,8 +254,8 @@ tried[["settings", "map", "seen_map"]].round(3)
 #
 # Predict first, then run.
 #
-# **1.** Run `sweep([config, config.replace(settings={"use_labels": False})])`. The novel classes never had labels.
-# Will their score, `map`, stay as it is while `seen_map` falls?
+# **1.** Run `run(params.config(method="combemb+", settings={"use_labels": False}))`.
+# The novel classes never had labels. Will their `map` stay as it is while `seen_map` falls?
 #
 # <details><summary>Answer</summary>
 #
@@ -259,7 +265,7 @@ tried[["settings", "map", "seen_map"]].round(3)
 # </details>
 #
 # **2.** In `TwoViews`, raise `scale` to 50. What happens to `distinct_codes`, in
-# `run(config.replace(method=TwoViews)).scores`?
+# `run(params.config(method=TwoViews)).scores`?
 #
 # <details><summary>Answer</summary>
 #

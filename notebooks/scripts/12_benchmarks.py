@@ -16,21 +16,20 @@ dataset = "digits"  # only for the small search near the end
 bits = 24  # likewise
 seed = 0
 device = "auto"
-output_dir = "figures"
+output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import numpy as np
 import pandas as pd
 
 from combemb_lib.checks import check_choice
-from combemb_lib.cli.parameters import check_parameters
+from combemb_lib.cli import Parameters
 from combemb_lib.experiments import load_results, run, table
 from combemb_lib.lessons import plot_timings
 from combemb_lib.plots import dot_plot, save_figure
 from combemb_lib.studies import CONTROL_ROWS, DISCOVERY_ROWS, METHOD_ROWS, load_timings, select, timing_table
 
-config = check_parameters(globals())
-check_choice("contender", contender, METHOD_ROWS)
+params = Parameters(globals(), published=list[str], contender=str)
 pd.set_option("display.max_colwidth", None)
 
 # %% [markdown]
@@ -42,7 +41,7 @@ pd.set_option("display.max_colwidth", None)
 # the images, so its numbers are kept apart, in [notebook 8](08_ablations.ipynb).
 
 # %%
-retrieval = select(load_results("retrieval", datasets=published), CONTROL_ROWS | METHOD_ROWS)
+retrieval = select(load_results("retrieval", datasets=params.published), CONTROL_ROWS | METHOD_ROWS)
 table(retrieval)
 
 # %% [markdown]
@@ -71,7 +70,7 @@ methods["lead in mAP"] = methods["map"] - methods["best_control"]
 figure = dot_plot(table(methods, "lead in mAP"))
 for ax in figure.axes:
     ax.axvline(0, color="grey", linewidth=0.6)
-save_figure(figure, output_dir / "benchmarks_lead")
+save_figure(figure, params.output_dir / "benchmarks_lead")
 
 # %% [markdown]
 # A dot to the right of the line beats every control of the same size, on average. With a hundred classes the paper's
@@ -80,7 +79,8 @@ save_figure(figure, output_dir / "benchmarks_lead")
 # so simply count them: a lead worth trusting has the same sign on all three.
 
 # %%
-leads = methods[methods["label"] == contender].groupby(["dataset", "bits"])["lead in mAP"]
+check_choice("contender", params.contender, METHOD_ROWS)
+leads = methods[methods["label"] == params.contender].groupby(["dataset", "bits"])["lead in mAP"]
 leads.agg(smallest="min", mean="mean", largest="max", splits_won=lambda d: f"{(d > 0).sum()} of {len(d)}").round(3)
 
 # %% [markdown]
@@ -99,12 +99,12 @@ table(retrieval, "seen_map")
 # and novel images together. Methods are told the number of classes, unless the row says that it was estimated.
 
 # %%
-discovery = select(load_results("discovery", datasets=published), DISCOVERY_ROWS)
+discovery = select(load_results("discovery", datasets=params.published), DISCOVERY_ROWS)
 table(discovery, ["all", "novel"], columns="dataset")
 
 # %%
 overall = table(discovery.rename(columns={"all": "accuracy"}), "accuracy", columns="dataset")
-save_figure(dot_plot(overall), output_dir / "benchmarks_discovery")
+save_figure(dot_plot(overall), params.output_dir / "benchmarks_discovery")
 
 # %%
 accuracy = discovery.groupby(["dataset", "label"])["all"].mean()
@@ -129,7 +129,7 @@ for name in discovery["dataset"].unique():
 
 # %%
 for method in ("cluster-id", "pq"):
-    result = run(config.replace(method=method))
+    result = run(params.config(method=method))
     database, query = result.data.inputs[result.split.unlabelled], result.data.inputs[result.split.query[:1]]
     lookup = result.model.score_tables(query)[0]  # (M, K)
 
@@ -153,7 +153,7 @@ timings = load_timings()
 for hardware, source in timings[["hardware", "data"]].drop_duplicates().to_numpy():
     print(f"Measured on {hardware}, with {source}.")
 has_baseline = timings["baseline"].notna()
-save_figure(plot_timings(timings[timings["target"].notna()]), output_dir / "benchmarks_speed")
+save_figure(plot_timings(timings[timings["target"].notna()]), params.output_dir / "benchmarks_speed")
 
 # %% [markdown]
 # The axis is logarithmic, so the length of a line is the speed-up printed at its right. Compare the searches of trained

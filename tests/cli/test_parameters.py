@@ -1,11 +1,13 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from papermill.translators import PythonTranslator
 
-from combemb_lib.cli.parameters import check_parameters, read_parameter
+from combemb_lib import CombEmb
+from combemb_lib.cli.parameters import Parameters, read_parameter
 
 CELL = """
 dataset = "digits"
@@ -16,18 +18,16 @@ seed = 0
 amp = True
 lr = 1e-3
 settings = {}
-output_dir = "figures"
+output_dir = ""
 """
 
 
-def notebook(cell=CELL, **parameters):
-    """The namespace of a kernel that has run the parameters cell, and papermill's if there are parameters."""
-    cells = [cell, PythonTranslator.codify(parameters)] if parameters else [cell]
-    namespace = {"In": ["", *cells, "config = check_parameters(globals())"]}
-    for each in cells:
-        exec(each, namespace)
-    namespace["config"] = check_parameters(namespace)
-    return namespace
+def notebook(**injected):
+    """The variables of a kernel that has run the parameters cell, papermill's cell and the imports."""
+    variables = {}
+    exec(CELL + PythonTranslator.codify(injected), variables)
+    variables["params"] = Parameters(variables, bits=list[int], amp=bool, lr=float)
+    return variables
 
 
 @pytest.mark.parametrize(
@@ -52,14 +52,13 @@ def notebook(cell=CELL, **parameters):
     ],
 )
 def test_spellings_mean_what_they_say(name, given, meant):
-    value = notebook(**{name: given})[name]
+    value = getattr(notebook(**{name: given})["params"], name)
     assert value == meant and type(value) is type(meant)
 
 
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"bitz": 12}, "no parameter 'bitz'. Did you mean 'bits'"),
         ({"bits": "many"}, "bits must be a whole number"),
         ({"bits": "[]"}, "bits is empty"),
         ({"seed": 1.5}, "seed must be a whole number"),
@@ -72,21 +71,46 @@ def test_spellings_mean_what_they_say(name, given, meant):
 )
 def test_mistakes_stop_the_run(parameters, message):
     with pytest.raises(ValueError, match=message):
-        notebook(**parameters)
+        notebook(**parameters)["params"].config()
 
 
 @given(st.lists(st.integers(1, 999), min_size=1), st.sampled_from(["[{}]", "{}", "({})"]), st.sampled_from([",", ", "]))
 def test_any_list_of_numbers(numbers, brackets, comma):
-    assert read_parameter("bits", brackets.format(comma.join(map(str, numbers))), [24]) == numbers
+    assert read_parameter("bits", brackets.format(comma.join(map(str, numbers))), list[int]) == numbers
 
 
-def test_smoke_figures_stay_out_of_the_real_folder():
-    assert notebook()["output_dir"] == Path("figures")
-    assert notebook(profile="smoke")["output_dir"] == Path("runs/smoke")
-    assert notebook(profile="smoke", output_dir="mine")["output_dir"] == Path("mine")
+def test_smoke_figures_stay_out_of_the_real_folder_unless_it_is_named():
+    assert notebook()["params"].output_dir == Path("figures")
+    assert notebook(profile="smoke")["params"].output_dir == Path("runs/smoke")
+    assert notebook(profile="smoke", output_dir="figures")["params"].output_dir == Path("figures")
 
 
-def test_the_checking_cell_can_be_run_again_and_the_parameters_edited():
-    namespace = notebook(CELL.replace("[12, 24]", "list(range(8, 17, 8))").replace('"figures"', 'f"{dataset}"'))
-    namespace["In"] += ["x = 1", namespace["In"][-1]]
-    assert check_parameters(namespace).bits == 8 and namespace["output_dir"] == Path("digits")
+def test_the_view_follows_the_variables_and_changes_none():
+    variables = notebook(bits="[12,24]")
+    params = variables["params"]
+    assert params.config().bits == 12 and variables["bits"] == "[12,24]" and variables["output_dir"] == ""
+
+    variables.update(bits=48, seed=np.int64(3), split=[1, 2], settings={"steps": 5})
+    config = params.config(settings={"batch_size": 8})
+    assert (config.bits, config.seed, config.settings) == (48, 3, {"steps": 5, "batch_size": 8})
+    assert list(config.load()[1].novel) == [1, 2] and variables["settings"] == {"steps": 5}
+    with pytest.raises(AttributeError, match="bits = 8"):
+        params.bits = 8
+
+
+def test_a_misspelt_name_in_jupyterlab_is_pointed_out_and_other_variables_are_not(recwarn):
+    variables = notebook(x=1, seen=[1], data="mine")
+    variables["params"].config()
+    assert not recwarn
+    variables["bit"] = 48
+    with pytest.warns(UserWarning, match="Did you mean `bits`"):
+        variables["params"].config()
+
+
+def test_a_recipe_leaves_alone_what_the_parameters_do_not_set():
+    variables = notebook()
+    params = variables["params"]
+    data, _ = params.config().load()
+    assert params.recipe(CombEmb, data) == {}
+    variables.update(profile="smoke", settings={"temperature": 0.5})
+    assert params.recipe(CombEmb, data).items() >= {"steps": 20, "temperature": 0.5}.items()
