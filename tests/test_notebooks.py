@@ -2,6 +2,7 @@ import ast
 import re
 import subprocess
 import sys
+import textwrap
 
 import jupytext
 import nbformat
@@ -11,6 +12,7 @@ from combemb_lib.cli import notebooks
 from combemb_lib.locations import NOTEBOOKS
 
 SCRIPTS = notebooks.find([], NOTEBOOKS / "scripts", ".py")
+each_script = pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 each_notebook = pytest.mark.parametrize("path", notebooks.find([]), ids=lambda path: path.stem)
 
 
@@ -18,9 +20,20 @@ def test_every_script_has_its_notebook():
     assert [script.stem for script in SCRIPTS] == [path.stem for path in notebooks.find([])] != []
 
 
-@each_notebook
-def test_runs_in_the_smoke_profile_from_an_empty_folder(path, tmp_path):
-    executed = notebooks.execute(path, tmp_path / path.name, {"profile": "smoke"}, cwd=tmp_path)
+def answers(notebook):
+    """The code of the exercises' answers."""
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    folded = "\n".join(re.findall(r"<details>.*?</details>", prose, re.DOTALL))
+    return [textwrap.dedent(code) for code in re.findall(r"```python\n(.*?)```", folded, re.DOTALL)]
+
+
+@each_script
+def test_runs_with_its_answers_in_the_smoke_profile_from_an_empty_folder(script, tmp_path):
+    notebook, path = jupytext.read(script), tmp_path / f"{script.stem}.ipynb"
+    notebook.metadata = {"kernelspec": notebooks.KERNEL}
+    notebook.cells += map(nbformat.v4.new_code_cell, answers(notebook))
+    nbformat.write(notebook, path)
+    executed = notebooks.execute(path, tmp_path / "executed.ipynb", {"profile": "smoke"}, cwd=tmp_path)
     assert any("image/png" in output.get("data", {}) for cell in executed.cells for output in cell.get("outputs", []))
     assert not (tmp_path / "figures").exists()
 
@@ -49,10 +62,10 @@ def test_papermill_sees_every_parameter_and_the_next_cell_checks_them(path):
     code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     assert code[0].metadata.tags == ["parameters"] and "params = Parameters(" in code[1].source
     assigned = [statement.targets[0].id for statement in ast.parse(code[0].source).body]
-    assert notebooks.parameter_names(path) == assigned
+    assert list(notebooks.default_parameters(path)) == assigned
 
 
-@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
+@each_script
 def test_no_cell_reads_a_parameter_unchecked_or_a_config_that_another_cell_made(script):
     def names(cell, context):
         nodes = ast.walk(ast.parse(cell.source))
@@ -78,4 +91,5 @@ def test_plain_papermill_reads_lists_numbers_and_booleans_given_as_text(tmp_path
     arguments = "-p", "bits", "[8,16]", "-p", "methods", "combemb", "-y", "settings: {learning_rate: 2e-4, amp: false}"
     outcome = plain_papermill(tmp_path, *arguments)
     assert outcome.returncode == 0, outcome.stderr
-    assert "{8 bits} & \\multicolumn{1}{c}{16 bits}" in (tmp_path / "runs/smoke/retrieval_map_digits.tex").read_text()
+    table = next(tmp_path.glob("runs/smoke/retrieval_map_*.tex")).read_text()
+    assert "{8 bits}" in table and "{16 bits}" in table

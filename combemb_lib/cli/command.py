@@ -8,9 +8,12 @@ from pathlib import Path
 
 from combemb_lib.checks import did_you_mean
 from combemb_lib.cli import notebooks
+from combemb_lib.cli.copies import copy_to
+from combemb_lib.cli.parameters import Parameters
 from combemb_lib.locations import CHECKOUT, NOTEBOOKS, RESULTS
 
-FOLDER = Path("combemb-notebooks")
+FOLDER, EXERCISES_FOLDER = Path("combemb-notebooks"), Path("combemb-exercises")
+_FILES_NAMED = 40  # of one folder; more are only counted
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -25,13 +28,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="combemb", description="Open or run the notebooks. The default is `lab`.")
-    parser.set_defaults(action=_lab, folder=FOLDER)
+    parser.set_defaults(action=_lab, folder=None, exercises=False)
     commands = parser.add_subparsers(title="commands")
 
     lab = commands.add_parser("lab", help="copy the notebooks to a folder and open JupyterLab there")
     copy = commands.add_parser("copy", help="copy the notebooks to a folder, keeping any that are already there")
     for command in lab, copy:
-        command.add_argument("folder", nargs="?", type=Path, default=FOLDER, help="default: %(default)s")
+        command.add_argument("folder", nargs="?", type=Path, help=f"default: {FOLDER}, or {EXERCISES_FOLDER}")
+        command.add_argument("--exercises", action="store_true", help="leave the lessons' key lines blank")
 
     run = commands.add_parser("run", help="run notebooks without a browser")
     refresh = commands.add_parser("refresh", help="in a checkout, rebuild the committed notebooks and figures")
@@ -53,29 +57,45 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _copy(options: argparse.Namespace) -> None:
-    copied = len(notebooks.copy_to(options.folder.expanduser()))
-    print(f"Copied {copied} notebooks to {options.folder}; kept the {len(notebooks.find([])) - copied} already there.")
+def _copy(options: argparse.Namespace) -> Path:
+    folder = (options.folder or (EXERCISES_FOLDER if options.exercises else FOLDER)).expanduser()
+    copied = len(copy_to(folder, options.exercises))
+    kept = len(notebooks.find([])) - copied
+    print(f"Copied {copied} notebooks to {folder}" + (f"; kept the {kept} already there as they are." if kept else "."))
+    return folder
 
 
 def _lab(options: argparse.Namespace) -> None:
-    _copy(options)
-    sys.exit(subprocess.call([sys.executable, "-m", "jupyterlab"], cwd=options.folder.expanduser()))
+    sys.exit(subprocess.call([sys.executable, "-m", "jupyterlab"], cwd=_copy(options)))
 
 
 def _run(options: argparse.Namespace) -> None:
-    """Values travel as typed; each notebook reads them by the type of its own default."""
-    accepted = {source: notebooks.parameter_names(source) for source in notebooks.find(options.names)}
+    """Values travel as typed; each notebook reads them as the types that it declares."""
+    accepted = {source: notebooks.default_parameters(source) for source in notebooks.find(options.names)}
     known = sorted({name for names in accepted.values() for name in names})
     for name, _ in options.p:
         if name not in known:
             raise ValueError(f"There is no parameter {name!r}. {did_you_mean(name, known)}")
     if any(source.parent.resolve() == options.to.resolve() for source in accepted):
         raise ValueError(f"The executed copy would overwrite the notebook in {options.to}. Choose another --to.")
-    for source, names in accepted.items():
-        target = options.to / source.name
-        notebooks.execute(source, target, {name: value for name, value in options.p if name in names})
-        print(f"Wrote {target}")
+    for source, defaults in accepted.items():
+        given = {name: value for name, value in options.p if name in defaults}
+        folder = Parameters({name: (defaults | given).get(name) for name in ("profile", "output_dir")}).output_dir
+        before, target = _modified_times(folder), options.to / source.name
+        notebooks.execute(source, target, given)
+        written = [path for path, time in _modified_times(folder).items() if time != before.get(path)]
+        _name_files([target, *(path for path in written if not path.samefile(target))])
+
+
+def _modified_times(folder: Path) -> dict[Path, int]:
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+def _name_files(paths: list[Path]) -> None:
+    for folder in dict.fromkeys(path.parent for path in paths):
+        inside = sorted(path for path in paths if path.parent == folder)
+        for what in inside if len(inside) <= _FILES_NAMED else [f"{len(inside):,} files in {folder}"]:
+            print(f"Wrote {what}")
 
 
 def _refresh(options: argparse.Namespace) -> None:

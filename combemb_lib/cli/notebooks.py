@@ -1,9 +1,12 @@
-"""Find, copy, execute and tidy the kit's notebooks. Jupyter's packages load on use: a bare server may lack them."""
+"""Find, execute and tidy the kit's notebooks. Jupyter's packages load on use: a bare server may lack them."""
 
+import ast
 import re
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,8 @@ from combemb_lib.storage import atomic_path, fingerprint
 NotebookNode = Any  # nbformat's dict with attribute access
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+# Run in the kernel first: a warning is its message alone, and a blank line ends it.
+_PLAIN_WARNINGS = r"__import__('warnings').formatwarning = lambda message, *_, **__: f'Warning: {message}\n\n'"
 
 
 def find(names: Sequence[str], folder: Path = NOTEBOOKS, suffix: str = ".ipynb") -> list[Path]:
@@ -31,37 +36,51 @@ def find(names: Sequence[str], folder: Path = NOTEBOOKS, suffix: str = ".ipynb")
     return found or known
 
 
-def copy_to(folder: Path) -> list[Path]:
-    """Copy the notebooks that `folder` lacks and return them. A file that is already there is left alone."""
-    missing = [source for source in find([]) if not (folder / source.name).exists()]
-    for source in missing:
-        with atomic_path(folder / source.name) as scratch:
-            scratch.write_bytes(source.read_bytes())
-    return [folder / source.name for source in missing]
-
-
-def parameter_names(notebook: Path) -> list[str]:
+def default_parameters(notebook: Path) -> dict[str, Any]:
+    """The notebook's parameters, each with its default, or with None where that is no plain value."""
     import papermill
 
-    return list(papermill.inspect_notebook(notebook))
+    defaults = dict.fromkeys(found := papermill.inspect_notebook(notebook))
+    for name, parameter in found.items():
+        with suppress(ValueError, SyntaxError):
+            defaults[name] = ast.literal_eval(parameter["default"])
+    return defaults
 
 
 def execute(source: Path, target: Path, parameters: dict[str, Any], cwd: Path | None = None) -> NotebookNode:
-    """Run `source` with papermill. `target` gets the executed copy, with the traceback if a cell fails."""
+    """Run `source` with papermill. `target` gets the executed copy, with the traceback if a cell fails.
+
+    The cells' warnings are repeated on this process's stderr.
+    """
+    import nbformat
     import papermill
     from traitlets.config import Config
 
-    encrypted = Config(KernelManager={"transport_encryption": "auto"})
-    options = {"kernel_name": KERNEL["name"], "request_save_on_cell_execute": False, "config": encrypted}
+    options = {
+        "kernel_name": KERNEL["name"],
+        "request_save_on_cell_execute": False,
+        "config": Config(KernelManager={"transport_encryption": "auto"}),
+        "extra_arguments": [f"--IPKernelApp.exec_lines={_PLAIN_WARNINGS}"],
+    }
     failure = None
     with atomic_path(target) as scratch:
         try:
-            notebook = papermill.execute_notebook(source, scratch, parameters, cwd=cwd, **options)
+            papermill.execute_notebook(source, scratch, parameters, cwd=cwd, **options)
         except papermill.PapermillExecutionError as error:
             failure = f"{error.ename}: {error.evalue}"
+    notebook = nbformat.read(target, as_version=4)
+    for message in _warnings(notebook):
+        print(message, file=sys.stderr)
     if failure := failure or _swallowed_error(notebook):
         raise RuntimeError(f"{source.stem} failed. {failure}\nThe traceback is in {target}.")
     return notebook
+
+
+def _warnings(notebook: NotebookNode) -> list[str]:
+    """The warnings among the cells' stderr, each once."""
+    outputs = (output for cell in notebook.cells for output in cell.get("outputs", []))
+    text = "".join(output.text for output in outputs if output.get("name") == "stderr")
+    return list(dict.fromkeys(re.findall(r"(Warning: .*?)\n\n", text, re.DOTALL)))
 
 
 def _swallowed_error(notebook: NotebookNode) -> str | None:

@@ -1,6 +1,8 @@
 import subprocess
 import sys
+from pathlib import Path
 
+import jupytext
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
@@ -14,6 +16,7 @@ SCRIPT = """# %% [markdown]
 
 # %% tags=["parameters"]
 word = "plain"
+output_dir = "out"
 
 # %%
 import sys
@@ -23,6 +26,14 @@ Path("seen.txt").write_text(repr(word))
 print("noise", file=sys.stderr)
 print("1%\\r100%", flush=True)
 print(object(), flush=True)
+if word == "talkative":
+    import warnings
+
+    import my_module
+
+    for place in range(2):
+        warnings.warn_explicit("Skipped:\\n  a.jpg", UserWarning, "cell", place)
+    Path(output_dir, my_module.NAME).write_text("")
 if word == "widget":
     import ipywidgets
 
@@ -45,7 +56,7 @@ def test_copying_keeps_a_users_edits(tmp_path):
     edited.write_text("mine")
     deleted.unlink()
     cli.main(["copy", str(tmp_path)])
-    assert edited.read_text() == "mine" and len(list(tmp_path.iterdir())) == len(notebooks.find([]))
+    assert edited.read_text() == "mine" and len(list(tmp_path.glob("*.ipynb"))) == len(notebooks.find([]))
 
 
 def test_the_bare_command_opens_jupyterlab_on_the_copies(tmp_path, monkeypatch):
@@ -85,3 +96,16 @@ def test_tidy_drops_widgets_and_this_machines_folders():
     tidied = notebooks.tidy(new_notebook(cells=[cell], metadata={"widgets": {}, "papermill": {}}))
     assert [output.text for output in tidied.cells[0].outputs] == ["in data/runs\n"]
     assert set(tidied.metadata) == {"kernelspec", "language_info"}
+
+
+def test_run_imports_from_the_working_folder_repeats_warnings_and_names_what_it_wrote(lesson, tmp_path, capsys):
+    notebook = jupytext.read(lesson)
+    notebook.metadata = {"kernelspec": notebooks.KERNEL}
+    nbformat.write(notebook, "lesson.ipynb")
+    Path("my_module.py").write_text("NAME = 'new.csv'")
+    Path("mine").mkdir()
+    Path("mine/old.csv").write_text("")
+    cli.main(["run", "lesson.ipynb", "-p", "word", "talkative", "-p", "output_dir", "mine"])
+    printed = capsys.readouterr()
+    assert printed.out == f"Wrote {Path('runs/lesson.ipynb')}\nWrote {Path('mine/new.csv')}\n"
+    assert printed.err.count("Warning: Skipped:\n  a.jpg\n") == 1 and "noise" not in printed.err
