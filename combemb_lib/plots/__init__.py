@@ -3,7 +3,7 @@
 from combemb_lib.plots.classes import plot_codeword_similarity, plot_codewords, plot_predictions, plot_split
 from combemb_lib.plots.curves import dot_plot, pr_curves, precision_curves
 from combemb_lib.plots.discovery import plot_confidence, plot_confusions, plot_new_clusters
-from combemb_lib.plots.images import plot_contact_sheet, plot_retrieval
+from combemb_lib.plots.images import pictures_of, plot_contact_sheet, plot_digit_agreement, plot_retrieval
 from combemb_lib.plots.proposals import plot_collection, plot_proposals, save_contact_sheets
 from combemb_lib.plots.style import COLUMN, PAGE, method_label, paper_style, save_figure, subplots
 from combemb_lib.plots.training import plot_training
@@ -15,12 +15,14 @@ __all__ = [
     "dot_plot",
     "method_label",
     "paper_style",
+    "pictures_of",
     "plot_codeword_similarity",
     "plot_codewords",
     "plot_collection",
     "plot_confidence",
     "plot_confusions",
     "plot_contact_sheet",
+    "plot_digit_agreement",
     "plot_new_clusters",
     "plot_predictions",
     "plot_proposals",

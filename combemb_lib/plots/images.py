@@ -1,18 +1,21 @@
-"""Contact sheets and search results. A feature vector has no picture, so it is drawn as a folded heat map."""
+"""Contact sheets and search results. A row that has no picture is drawn as a tile with its class name."""
 
 import math
+import textwrap
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
+from matplotlib.colors import hsv_to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.path import Path
 from PIL import Image
 
+from combemb_lib.datasets import Dataset
 from combemb_lib.plots.style import BLUE, PAGE, PALE, VERMILION, axes_for, paper_style, plain
 
 _GAP = 1 / 8  # between tiles, as a share of a tile's side
@@ -20,12 +23,22 @@ _LINE = 0.12  # inches, for a line of small text
 _TICK = Path([(-1, 0), (-0.3, -0.75), (1, 0.85)])
 
 
-def thumbnail(item: np.ndarray, side: int = 64) -> np.ndarray:
-    """One (H, W, C) uint8 image, or one (D,) feature vector, as (side, side, 3) uint8."""
-    if item.ndim == 1:
-        fold = math.ceil(math.sqrt(len(item)))
-        shades = 0.5 + np.pad((item - item.mean()) / (5 * item.std() + 1e-12), (0, fold**2 - len(item)))
-        item = mpl.colormaps["cividis"](shades.reshape(fold, fold), bytes=True)[..., :3]
+def pictures_of(data: Dataset) -> Any:
+    """What to draw for each row, indexed like `data.inputs`: its picture or, if there are none, its class name."""
+    if data.pictures is not None:
+        return data.pictures
+    if data.labels.ndim == 1:
+        return np.array([*data.class_names, "unlabelled"], object)[data.labels]
+    names = np.array(data.class_names)
+    return np.array([", ".join(names[flags > 0]) or "unlabelled" for flags in data.labels], object)
+
+
+def thumbnail(item: Any, side: int = 64) -> np.ndarray:
+    """One (H, W, C) uint8 image as (side, side, 3) uint8. A class name gives a pale tint of its own."""
+    if (name := _stand_in(item)) is not None:
+        hue = zlib.crc32(name.encode()) / 2**32
+        return np.full((side, side, 3), 255 * hsv_to_rgb((hue, 0.14, 0.96))).astype(np.uint8)
+    item = np.asarray(item)
     picture = Image.fromarray(item[..., 0] if item.shape[-1] == 1 else item).convert("RGB")
     resampling = Image.Resampling.NEAREST if max(picture.size) <= side else Image.Resampling.BILINEAR
     return np.asarray(picture.resize((side, side), resampling))
@@ -33,18 +46,19 @@ def thumbnail(item: np.ndarray, side: int = 64) -> np.ndarray:
 
 @paper_style()
 def plot_contact_sheet(
-    inputs: Any,
+    pictures: Any,
     rows: Sequence[Sequence[int] | np.ndarray] | np.ndarray,
     titles: Sequence[str] | None = None,
     captions: Sequence[Sequence[str]] | np.ndarray | None = None,
     width: float = PAGE,
     ax: Axes | None = None,
 ) -> Figure:
-    """Draw `inputs[i]` for each i of each row, with a title left of each row and a caption under each tile.
+    """Draw `pictures[i]` for each i of each row, with a title left of each row and a caption under each tile.
 
-    Rows may differ in length.
+    pictures: a `Dataset`, or what `pictures_of` gives. Rows may differ in length.
     """
-    return _draw_sheet([[inputs[int(i)] for i in row] for row in rows], titles, captions, width, ax)[0]
+    pictures = pictures_of(pictures) if isinstance(pictures, Dataset) else pictures
+    return _draw_sheet([[pictures[int(i)] for i in row] for row in rows], titles, captions, width, ax)[0]
 
 
 @paper_style()
@@ -60,6 +74,7 @@ def plot_retrieval(
 ) -> Figure:
     """One row for each query: the query, then `database[ids]`, best first.
 
+    queries, database: images, or rows of `pictures_of(data)`.
     ids: (Q, k) as `Index.search` returns them. relevant: (Q, k) bool, drawn as ticks and crosses.
     titles: one for each query. captions: (Q, k), such as the results' class names.
     """
@@ -68,7 +83,7 @@ def plot_retrieval(
 
 @paper_style()
 def plot_digit_agreement(
-    query: np.ndarray,
+    query: Any,
     results: Any,
     agreement: np.ndarray,
     meanings: Sequence[str],
@@ -81,7 +96,7 @@ def plot_digit_agreement(
     """
     ids = np.arange(len(results))[None]
     verdicts, names = None if relevant is None else relevant[None], None if captions is None else [captions]
-    figure, ax, heights = _draw_results(query[None], results, ids, verdicts, None, names, PAGE, None, meanings)
+    figure, ax, heights = _draw_results([query], results, ids, verdicts, None, names, PAGE, None, meanings)
     places = (np.arange(len(results) + 1) * (1 + _GAP) + 0.5)[:, None] + np.zeros(len(meanings))
     shared, heights = np.vstack([np.ones(len(meanings), bool), agreement]), np.broadcast_to(heights, places.shape)
     ax.hlines(heights[0], 0.1, places.max() + 0.4, color=PALE, linewidth=0.5, zorder=1)
@@ -118,7 +133,7 @@ def _draw_results(
 
 
 def _draw_sheet(
-    items: list[list[np.ndarray]],
+    items: list[list[Any]],
     titles: Sequence[str] | None,
     captions: Sequence[Sequence[str]] | np.ndarray | None,
     width: float,
@@ -143,7 +158,7 @@ def _draw_sheet(
     sheet = np.full((len(items) * step_y, columns * step_x, 3), 255, np.uint8)
     for row, tiles in enumerate(items):
         for column, item in enumerate(tiles):
-            sheet[row * step_y :, column * step_x :][:side, :side] = thumbnail(np.asarray(item), side)
+            sheet[row * step_y :, column * step_x :][:side, :side] = thumbnail(item, side)
 
     row_height, header = step_y / side, 0.17 / inches if headings else _GAP
     tops = np.arange(len(items)) * row_height
@@ -161,8 +176,31 @@ def _draw_sheet(
         ax.text(column * (1 + _GAP), -0.05 / inches, heading, style="italic")
     for y, title in (*zip(tops + 0.5, titles, strict=False), *zip(lines, footer, strict=True)):
         ax.text(-0.05 / inches, y, title, ha="right", va="center", fontsize=7)
+    letters = max(4, int(inches * 24))
     for row, names in enumerate([] if captions is None else captions):
         for column, name in enumerate(names):
             x, y = column * (1 + _GAP) + 0.5, row * row_height + 1 + 0.03 / inches
-            ax.text(x, y, plain(name, max(4, int(inches * 24))), ha="center", va="top", fontsize=6)
+            if name != _stand_in(items[row][column]):
+                ax.text(x, y, plain(name, letters), ha="center", va="top", fontsize=6)
+    for row, tiles in enumerate(items):
+        for column, name in enumerate(map(_stand_in, tiles)):
+            if name is not None:
+                x, y = column * (1 + _GAP) + 0.5, row * row_height + 0.45
+                ax.text(x, y, _wrapped(name, inches), ha="center", va="center", fontsize=5.5)
     return figure, ax, np.r_[tops, lines]
+
+
+def _stand_in(item: Any) -> str | None:
+    """The text that a tile shows for want of a picture."""
+    if isinstance(item, str):
+        return item
+    return "feature vector" if np.ndim(item) == 1 else None
+
+
+def _wrapped(name: str, inches: float) -> str:
+    """`name` on as many lines as a tile of that side has room for."""
+    letters, room = max(4, int(inches * 27)), max(1, int(inches / 0.1))
+    lines = textwrap.wrap(name.replace("_", " "), letters)
+    if len(lines) > room:  # similar classes mostly differ at the end
+        lines = [*lines[: room - 1], f"…{lines[-1]}"]
+    return "\n".join(map(plain, lines))
