@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import product
@@ -11,25 +12,34 @@ from typing import Any, Self
 
 import numpy as np
 
-from combemb_lib.baselines.controls import CONTROLS
 from combemb_lib.checks import check_number, did_you_mean
 from combemb_lib.datasets import Dataset, Split, load_dataset, open_set_split
 from combemb_lib.datasets.splits import discovery_split, reported_novel_classes
 from combemb_lib.devices import resolve_device
 from combemb_lib.experiments.presets import PRESETS, PROFILES, SMOKE_ROWS, paper_preset, preset_settings, shortened
-from combemb_lib.methods import METHODS, Method
+from combemb_lib.experiments.rows import MethodName, find_row, row_label, short_name
+from combemb_lib.methods import Method
 
+MOST_SPLITS = 10_000
+_SHARED = "backbone frozen pretrained simclr_epochs steps epochs batch_size learning_rate weight_decay augment amp accelerate".split()  # noqa
+_OTHER_METHODS = ' Another method\'s settings go under its name, as in {"gpq": {"steps": 1000}}.'
 _SET_BY_CONFIG = {"bits": "bits", "random_state": "seed", "device": "device"}  # a method's keyword -> our field
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """One run. The method's defaults give way to the preset, then to the smoke profile, then to `settings`."""
+    """One run. The method's defaults give way to the preset, then to the smoke profile, then to `settings`.
+
+    `settings` holds keywords of `method`, and under any method's name a dict for that method alone:
+    `{"steps": 300, "gpq": {"steps": 1000}}`.
+    """
 
     dataset: Any = "digits"  # a `Dataset`, or anything that `load_dataset` takes
-    method: str | type[Method] = "combemb"  # also "chance" or "features"
+    method: MethodName = "combemb"  # a name, a published row's label, "module.Class" or a class
     bits: int = 24
-    split: int | Iterable[int | str] | Split = 0  # a reported split, or the novel classes by id or name
+    split: int | Iterable[int | str] | Split = (
+        0  # reported (0 to 2) or seeded (from 3); or the novel classes by id or name
+    )
     seed: int = 0  # draws the split's rows and seeds the method
     profile: str = "quick"
     preset: str | None = None  # "paper" picks the data set's own recipe, as the paper profile does
@@ -41,36 +51,62 @@ class Config:
     label: str = ""  # the row's name in tables; by default the method's
 
     def __post_init__(self) -> None:
-        if isinstance(self.method, str):
-            _check_name("method", self.method, METHODS | CONTROLS)
-        elif not (isinstance(self.method, type) and issubclass(self.method, Method)):
-            raise TypeError(f"method must be a name or a Method class, with its keywords in settings: {self.method!r}.")
+        if not find_row(self.method).count_given:
+            object.__setattr__(self, "count_given", False)
         _check_name("profile", self.profile, PROFILES)
         _check_name("preset", self.preset or "paper", ["paper", *PRESETS])
         _check_name("task", self.task, ("retrieval", "discovery"))
         _check_name("protocol", self.protocol, ("paper", "gcd", "orca"))
         check_number("bits", self.bits, 1, whole=True)
         check_number("seed", self.seed, 0, 2**31 - 1, whole=True)
-        if isinstance(self.split, str) or not isinstance(self.split, Iterable | Split) and self.split not in (0, 1, 2):
-            raise ValueError(f"split must be 0, 1, 2 or a list of novel classes, not {self.split!r}.")
+        if isinstance(self.split, str):
+            raise ValueError(f"split must be a number or a list of novel classes, not {self.split!r}.")
+        if not isinstance(self.split, Iterable | Split):
+            check_number("split", self.split, 0, MOST_SPLITS - 1, whole=True)
         if self.protocol != "paper" and self.task != "discovery":
             raise ValueError(f"The {self.protocol} protocol is for task='discovery'.")
-        for name in self.settings:
-            if name in _SET_BY_CONFIG:
-                raise ValueError(f"Set {_SET_BY_CONFIG[name]} directly, rather than {name} in settings.")
-            _check_name(f"{self.method_class.__name__} setting", name, _keywords(self.method_class))
+        own, by_method = self._sorted_settings()
+        for name in own:
+            _check_keyword(self.method_class, name, _OTHER_METHODS)
+        for method, settings in by_method.items():
+            for name in settings:
+                _check_keyword(find_row(method).method, name)
 
     @property
     def method_class(self) -> type[Method]:
-        return (METHODS | CONTROLS)[self.method] if isinstance(self.method, str) else self.method
+        return find_row(self.method).method
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """The keywords in force: the plain `settings`, then those for its class, for its row, and the row's own."""
+        (chosen, by_method), row = self._sorted_settings(), find_row(self.method)
+        for wanted in find_row(row.method), row:
+            for method, settings in by_method.items():
+                if find_row(method) == wanted:
+                    chosen |= settings
+        return chosen | dict(row.settings)
 
     def replace(self, **changes: Any) -> Self:
-        """A changed copy. `settings` adds to the present ones, of which another method keeps those it has too."""
-        added = dict(changes.pop("settings", {}))
-        changed = dataclasses.replace(self, settings={}, **changes)
-        kept = {name: value for name, value in self.settings.items() if name in _keywords(changed.method_class)}
-        label = changes.get("label", self.label if changed.method_class is self.method_class else "")
-        return dataclasses.replace(changed, settings=kept | added, label=label)
+        """A changed copy, in which `settings` adds to the present ones.
+
+        Another method takes the plain settings only if they are among `Method.shared_settings`, such as `steps`.
+        """
+        added, (own, by_method) = dict(changes.pop("settings", {})), self._sorted_settings()
+        old, new = find_row(self.method), find_row(changes.get("method", self.method))
+        kept = {name: value for name, value in own.items() if _crosses(name, old.method, new.method)}
+        for method, settings in by_method.items():
+            if find_row(method).method is new.method:  # what is added now outranks what was said before
+                settings = {name: value for name, value in settings.items() if name not in added}
+            kept[method] = {**settings, **added.pop(method, {})}
+        if new != old:
+            changes = {"label": "", "count_given": self.count_given or not old.count_given} | changes
+        return dataclasses.replace(self, settings=kept | added, **changes)
+
+    def _sorted_settings(self) -> tuple[dict[str, Any], dict[Any, Mapping[str, Any]]]:
+        """The plain settings, and those that stand under a method's name."""
+        keywords, settings = _keywords(self.method_class), self.settings.items()
+        by_method = {name: value for name, value in settings if isinstance(value, Mapping) and name not in keywords}
+        return {name: value for name, value in settings if name not in by_method}, by_method
 
     def load(self) -> tuple[Dataset, Split]:
         """The data and its split."""
@@ -82,9 +118,7 @@ class Config:
         if self.protocol != "paper":
             return data, discovery_split(data, self.protocol, self.seed)
         if not isinstance(self.split, Iterable):
-            return data, open_set_split(
-                data.labels, reported_novel_classes(len(data.class_names), self.split), self.seed
-            )
+            return data, open_set_split(data.labels, novel_classes(len(data.class_names), self.split), self.seed)
         for name in (each for each in self.split if isinstance(each, str)):
             _check_name("class", name, data.class_names)
         novel = [data.class_names.index(each) if isinstance(each, str) else each for each in self.split]
@@ -101,10 +135,10 @@ class Config:
         given = {keyword: getattr(self, name) for keyword, name in _SET_BY_CONFIG.items()}
         if self.count_given:
             given["n_classes"] = class_count(data)
-        if "steps" in self.settings:
+        if "steps" in self.overrides:
             given["epochs"] = None  # or a preset's epochs would override them
         given = {name: value for name, value in given.items() if name in settings}
-        return self.method_class(**settings | given | dict(self.settings))
+        return self.method_class(**settings | given | self.overrides)
 
     def preset_for(self, dataset_name: str) -> str | None:
         """The name of the recipe in force, if any."""
@@ -119,8 +153,8 @@ class Config:
         return {
             "task": self.task,
             "dataset": dataset,
-            "method": self.method if isinstance(self.method, str) else self.method.name,
-            "label": self.label or self.method_class.__name__,
+            "method": short_name(self.method_class),
+            "label": self.label or row_label(self.method),
             "bits": self.bits if "bits" in _keywords(self.method_class) else None,
             "split": split if isinstance(split, Integral) else f"novel {' '.join(map(str, split))}",  # type: ignore[arg-type]
             "seed": self.seed,
@@ -128,7 +162,7 @@ class Config:
             "preset": self.preset_for(dataset) or "",
             "protocol": self.protocol,
             "count_given": self.count_given,
-            "overrides": as_text(self.settings),
+            "overrides": as_text(self.overrides),
         }
 
 
@@ -144,6 +178,20 @@ def grid(config: Config, **choices: Iterable[Any]) -> list[Config]:
     lists = {name: list(values) for name, values in choices.items()}
     configs = [config.replace(**dict(zip(lists, chosen, strict=True))) for chosen in product(*lists.values())]
     return [each for each in configs if "bits" in _keywords(each.method_class) or each.bits == configs[0].bits]
+
+
+def novel_classes(n_classes: int, split: int) -> list[int]:
+    """A quarter of the class ids. Splits 0 to 2 are the reported ones; the rest are seeded draws, all different."""
+    if split < 3:
+        return reported_novel_classes(n_classes, split)
+    drawn = dict.fromkeys(tuple(reported_novel_classes(n_classes, which)) for which in range(3))
+    size, random = len(next(iter(drawn))), np.random.default_rng(0)
+    wanted = len(drawn) + split - 2
+    if wanted > (possible := math.comb(n_classes, size)):
+        raise ValueError(f"There is no split {split}: {n_classes} classes allow only {possible} different splits.")
+    while len(drawn) < wanted:
+        drawn[tuple(sorted(random.permutation(n_classes)[:size].tolist()))] = None
+    return list(next(reversed(drawn)))
 
 
 def class_count(data: Dataset) -> int:
@@ -162,6 +210,21 @@ def as_text(settings: Mapping[str, Any]) -> str:
 
 def _keywords(method: Any) -> list[str]:
     return [each.name for each in dataclasses.fields(method)]
+
+
+def _check_keyword(method: type[Method], name: str, advice: str = "") -> None:
+    if name in _SET_BY_CONFIG:
+        raise ValueError(f"Set {_SET_BY_CONFIG[name]} directly, rather than {name} in settings.")
+    if name not in _keywords(method):
+        raise ValueError(
+            f"There is no {row_label(method)} setting {name!r}. {did_you_mean(name, _keywords(method))}{advice}"
+        )
+
+
+def _crosses(name: str, source: type[Method], target: type[Method]) -> bool:
+    """Whether a keyword of `source` means the same to `target`. A user's subclass is a variant of its parent."""
+    is_variant = issubclass(target, source) and not target.__module__.startswith("combemb_lib.")
+    return target is source or is_variant or (name in _SHARED and name in _keywords(target))
 
 
 def _check_name(kind: str, name: Any, known: Iterable[str]) -> None:

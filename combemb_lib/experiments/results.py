@@ -12,22 +12,29 @@ from pandas.api.types import is_scalar
 
 from combemb_lib.checks import did_you_mean
 from combemb_lib.locations import RESULTS, data_dir
-from combemb_lib.storage import FORMAT_VERSION, DamagedFileError, StrPath, atomic_path
+from combemb_lib.storage import DamagedFileError, StrPath, atomic_path
 
 IDENTITY = ("task", "dataset", "protocol", "count_given", "profile", "preset", "label", "bits", "split", "seed")
 DECIMALS = 4
+FORMAT_VERSION = 1  # of these text files; models and indexes have their own
 
 
-def publish(runs: pd.DataFrame, name: str, folder: StrPath = RESULTS) -> None:
-    """Merge a sweep's finished runs into `name`.jsonl. A run replaces an earlier one with the same `IDENTITY`."""
+def publish(runs: pd.DataFrame, name: str, folder: StrPath = RESULTS, overwrite: bool = False) -> None:
+    """Merge a sweep's finished runs into `name`.jsonl. A rerun replaces the earlier run with its `IDENTITY`.
+
+    Runs that share an identity but not their method or settings are refused. With `overwrite`, a new run may replace
+    a published one that differs so.
+    """
     path = Path(folder) / f"{name}.jsonl"
     if "error" in runs:
         runs = runs[runs["error"].isna()]
     rows = [_plain(row) for row in runs.drop(columns=["error", "loaded"], errors="ignore").to_dict("records")]
     with FileLock(data_dir() / "runs" / "publish.lock"):
-        earlier = _read(path) if path.exists() else []
-        merged = {json.dumps([row.get(column) for column in IDENTITY]): row for row in earlier + rows}
-        _write(path, list(merged.values()))
+        earlier = {_identity(row): row for row in (_read(path) if path.exists() else [])}
+        protected = {} if overwrite else dict(earlier)
+        for row in rows:
+            _refuse_another_experiment(row, protected.setdefault(_identity(row), row))
+        _write(path, list((earlier | {_identity(row): row for row in rows}).values()))
 
 
 def load_results(name: str, folder: StrPath = RESULTS, datasets: Sequence[str] = ()) -> pd.DataFrame:
@@ -53,6 +60,20 @@ def as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """A row a run. `bits` is a whole number, missing for a method without codes."""
     frame = pd.DataFrame([_with_arrays(row) for row in rows])
     return frame.assign(bits=pd.array([row.get("bits") for row in rows], "Int64"))
+
+
+def _identity(row: dict[str, Any]) -> str:
+    return json.dumps([row.get(column) for column in IDENTITY])
+
+
+def _refuse_another_experiment(row: dict[str, Any], other: dict[str, Any]) -> None:
+    for column in "method", "overrides":
+        if row.get(column) != other.get(column):
+            raise ValueError(
+                f"Two runs labelled {row.get('label')!r} differ in {column!r} ({other.get(column)} and "
+                f"{row.get(column)}), and one would replace the other. Give each Config its own label or, to replace "
+                "a published run, pass overwrite=True."
+            )
 
 
 def _plain(value: Any) -> Any:

@@ -1,64 +1,46 @@
 """Runs summarised as mean, deviation and count: on screen, as a DataFrame, and as CSV and LaTeX."""
 
+import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import pandas as pd
 
-from combemb_lib.checks import did_you_mean
+from combemb_lib.checks import check_choice, did_you_mean
+from combemb_lib.datasets.sheets import as_text_cell
+from combemb_lib.experiments import latex
+from combemb_lib.experiments.headings import heading
+from combemb_lib.experiments.latex import LatexOptions
+from combemb_lib.experiments.origins import listed, provenance, with_provenance
 from combemb_lib.storage import StrPath, atomic_path
 
 NEVER_AVERAGED = ("task", "dataset", "method", "bits", "profile", "preset", "protocol", "count_given", "overrides")
-TITLES = {
-    "map": "mAP",
-    "seen_map": "seen-class mAP",
-    "precision_at_100": "Precision@100",
-    "nmi": "NMI",
-    "ari": "ARI",
-    "cifar10": "CIFAR-10",
-    "cifar100": "CIFAR-100",
-    "cub": "CUB-200",
-    "nus-wide": "NUS-WIDE",
-    "tiny-imagenet": "Tiny-ImageNet",
-    "cifar10-features": "CIFAR-10 features",
-    "cifar100-features": "CIFAR-100 features",
-    "cub100-features": "CUB-100 features",
+_NOT_SHARES = ("n_classes", "distinct_codes", "seconds", "cpu_seconds")  # these have no per cent, and no best
+_NAMES_A_METHOD = ("label", "method", "overrides")
+_OLD_NEW = {"all": "All", "seen": "Old", "novel": "New"}
+_SAVED_WITH_A_CELL = {"split": "splits", "seed": "seeds"} | {
+    name: name for name in ("profile", "preset", "schedule", "overrides", "told_class_count")
 }
-_LATEX = {symbol: "\\" + symbol for symbol in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a line break, [ and * would be read as its options
-    "*": "{*}",
-    "±": r"$\pm$",
-    "→": r"$\rightarrow$",
-}
-
-
-def heading(column: str, value: Any) -> str:
-    """How a table or figure prints one value of a column, such as "24 bits"."""
-    if column == "bits":
-        return "no codes" if pd.isna(value) else f"{int(value)} bits"
-    if column == "count_given":
-        return "true count" if value else "estimated count"
-    if column in ("dataset", "score"):
-        return TITLES.get(value, value)
-    return value if isinstance(value, str) else f"{column} {value}"
 
 
 @dataclass(repr=False)
 class Table:
-    """`frame` has a line a cell: its row and column, `method`, `score`, `mean`, `std`, `count`, `source` and `text`."""
+    """`frame` has a line a cell: its row and column, `score`, `mean`, `std`, `count`, `source`, `text` and origin.
+
+    `summary` says what the cells hold, and `note` how the runs were made.
+    """
 
     frame: pd.DataFrame
     rows: list[str]
     columns: list[str]
-    caption: str
+    summary: str
+    note: str = ""
+
+    @property
+    def caption(self) -> str:
+        return f"{self.summary} {self.note}".strip()
 
     def cells(self) -> pd.DataFrame:
         """`frame` with each cell's printed `row` (a text) and `column` (a tuple of texts)."""
@@ -71,30 +53,45 @@ class Table:
 
     def wide(self) -> pd.DataFrame:
         """The table as it is printed."""
-        cells = self.cells()
-        in_order = cells.sort_values(self.columns, key=_as_met_or_by_size, kind="stable")["column"].unique()
-        texts = cells.set_index(["row", "column"])["text"].to_dict()
-        rows = list(cells["row"].unique())
-        body = [[texts.get((row, column), "") for column in in_order] for row in rows]
-        return pd.DataFrame(body, rows, pd.MultiIndex.from_tuples(in_order))
+        return self._arranged(self.cells())
 
-    def to_latex(self) -> str:
-        """A `tabular` for the booktabs package, with a rule between measured and reported rows."""
-        wide = self.wide()
-        lines = [f"% {_latex(self.caption)}", rf"\begin{{tabular}}{{l{'c' * wide.shape[1]}}}", r"\toprule"]
-        for depth in range(1, len(self.columns) + 1):
-            spans = pd.Series([column[:depth] for column in wide.columns]).value_counts(sort=False)
-            titles = [rf"\multicolumn{{{span}}}{{c}}{{{_latex(column[-1])}}}" for column, span in spans.items()]
-            lines.append(" & ".join(["", *titles]) + r" \\")
-        for _, block in self.cells().groupby("source"):
-            lines.append(r"\midrule")
-            lines += [" & ".join(map(_latex, [row, *wide.loc[row]])) + r" \\" for row in block["row"].unique()]
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+    def to_latex(self, **options: Unpack[LatexOptions]) -> str:
+        """A `tabular` for the booktabs package, with a rule between measured and reported rows.
 
-    def save(self, path: StrPath) -> Self:
-        """Write `path`.csv (numbers, a line a cell) and `path`.tex. Returns the table."""
-        as_csv = self.frame.round(4).map(_never_a_formula).to_csv(index=False, lineterminator="\n")
-        for suffix, content in ("csv", as_csv.encode("utf-8-sig")), ("tex", self.to_latex().encode()):
+        bold_best: the highest measured mean among the methods. percent: 83.0 for 0.830.
+        old_new: head the discovery accuracies All, Old and New. deviation=False: means alone.
+        repeat_counts=False: the usual number of runs stands in the caption alone.
+        caption: a whole float with its caption, which also needs graphicx. Otherwise the caption is a comment.
+        """
+        for name, value in options.items():
+            if name not in latex.DEFAULTS:
+                raise ValueError(f"There is no LaTeX option {name!r}. {did_you_mean(name, latex.DEFAULTS)}")
+            check_choice(name, value, (True, False))
+        options, cells, summary = latex.DEFAULTS | options, self.cells(), self.summary
+        texts, is_share = cells["text"], ~cells["score"].isin(_NOT_SHARES)
+        if options["percent"]:
+            texts, summary = texts.where(~is_share, texts.map(latex.as_percent)), f"{summary} In per cent."
+        if not options["deviation"]:
+            texts, summary = texts.str.replace(r" ± \S+", "", regex=True), summary.replace(" ± standard deviation", "")
+        if not options["repeat_counts"]:
+            usual = int(cells["count"].mode().max())
+            texts = texts.str.removesuffix(f" ({usual})")
+            others = " unless a number in brackets says otherwise" * bool((cells["count"].dropna() != usual).any())
+            summary = summary.replace(" (runs)", f" of {usual} run{'s' * (usual > 1)}{others}")
+        is_bold = self._is_best() & is_share & options["bold_best"]
+        if is_bold.any():
+            summary += " The highest mean is in bold."
+        wide = self._arranged(cells.assign(text=list(map(latex.cell, texts, is_bold))))
+        if options["old_new"]:
+            wide, summary = wide.rename(columns=_old_new), _old_new(summary)
+        blocks = [wide.loc[block["row"].unique()] for _, block in cells.groupby("source")]
+        return latex.tabular(blocks, f"{summary} {self.note}".strip(), as_float=options["caption"])
+
+    def save(self, path: StrPath, **options: Unpack[LatexOptions]) -> Self:
+        """Write `path`.csv (numbers, a line a cell) and `path`.tex, with `to_latex`'s options. Returns the table."""
+        guarded = self.frame.round(4).map(lambda value: as_text_cell(value) if isinstance(value, str) else value)
+        as_csv = guarded.to_csv(index=False, lineterminator="\n")
+        for suffix, content in ("csv", as_csv.encode("utf-8-sig")), ("tex", self.to_latex(**options).encode()):
             with atomic_path(f"{path}.{suffix}") as scratch:
                 scratch.write_bytes(content)
         return self
@@ -103,9 +100,23 @@ class Table:
         return f"{self.wide().to_string()}\n{self.caption}"
 
     def _repr_html_(self) -> str:
-        styled = self.wide().style.set_uuid("scores").set_caption(self.caption.replace("<", "&lt;"))
-        styled = styled.format(escape="html").format_index(escape="html").format_index(escape="html", axis=1)
-        return styled.set_table_attributes('class="tex2jax_ignore mathjax_ignore"').to_html().replace("$", "<i></i>$")
+        return as_html(self.wide(), self.caption)
+
+    def _arranged(self, cells: pd.DataFrame) -> pd.DataFrame:
+        in_order = cells.sort_values(self.columns, key=_as_met_or_by_size, kind="stable")["column"].unique()
+        texts = dict(zip(zip(cells["row"], cells["column"], strict=True), cells["text"], strict=True))
+        rows = list(cells["row"].unique())
+        body = [[texts.get((row, column), "") for column in in_order] for row in rows]
+        header = pd.MultiIndex.from_tuples(in_order)
+        return pd.DataFrame(body, rows, header if header.nlevels > 1 else header.get_level_values(0))
+
+    def _is_best(self) -> pd.Series:
+        """Whether each cell, as printed, is the highest of the measured ones that differ from it in method alone."""
+        contest = [name for name in dict.fromkeys([*self.rows, *self.columns, "score"]) if name not in _NAMES_A_METHOD]
+        if len(contest) == len({*self.rows, *self.columns, "score"}):
+            contest = [name for name in contest if name not in self.rows]
+        means = self.frame["mean"].map(lambda mean: float(f"{mean:.3f}")).where(self.frame["source"] == "measured")
+        return means == means.groupby([self.frame[name] for name in contest], dropna=False).transform("max")
 
 
 def table(
@@ -119,46 +130,81 @@ def table(
 
     A method without codes is repeated under each bit length. `reported` adds the supplement's rows, marked as such.
     """
-    scores, rows, columns = ([names] if isinstance(names, str) else list(names) for names in (score, rows, columns))
+    scores, rows, columns = map(as_names, (score, rows, columns))
+    runs = finished(runs, scores + rows + columns)
+    if "bits" in columns:
+        runs = under_every_bit_length(runs)
+    refuse_mixed(runs, rows + columns)
+
+    keys = list(dict.fromkeys([*rows, *columns, *runs.columns.intersection(["method"])]))
+    runs = with_provenance(runs)
+    origin = [name for name in _SAVED_WITH_A_CELL if name in runs and name not in keys]
+    values = runs[keys + origin + scores].melt(keys + origin, scores, "score").dropna(subset="value")
+    cells = values.groupby([*keys, "score"], sort=False, dropna=False).agg(
+        **{name: ("value", name) for name in ("mean", "std", "count")},
+        **{_SAVED_WITH_A_CELL[name]: (name, _distinct) for name in origin},
+    )
+    cells = cells.reset_index().assign(source="measured")
+    cells["text"] = [_cell_text(*numbers) for numbers in cells[["mean", "std", "count"]].itertuples(index=False)]
+    spread = " ± standard deviation" * bool((cells["count"] > 1).any())
+    summary, note = f"{score_titles(scores)}: mean{spread} (runs).", provenance(runs)
+    if reported is not None:
+        extra = reported[reported["score"].isin(scores)].assign(source="reported")
+        cells = pd.concat([cells.astype({"count": "Int64"}), extra.filter(items=cells.columns)], ignore_index=True)
+        note += " Reported rows are the supplement's, on CIFAR-10 images with the modified VGG."
+    return Table(cells, rows, [*columns, "score"] if len(scores) > 1 or not columns else columns, summary, note)
+
+
+def as_names(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def score_titles(scores: Sequence[str]) -> str:
+    return " / ".join(heading("score", name) for name in scores)
+
+
+def finished(runs: pd.DataFrame, needed: Sequence[str]) -> pd.DataFrame:
+    """The runs that did not fail. They must have the `needed` columns."""
     if "error" in runs:
         runs = runs[runs["error"].isna()]
     if runs.empty:
         raise ValueError("There is no finished run to put in a table.")
-    for name in scores + rows + columns:
+    for name in needed:
         if name not in runs:
             raise ValueError(f"The runs have no column {name!r}. {did_you_mean(name, list(runs))}")
-    if "bits" in columns:
-        runs = _under_every_bit_length(runs)
-    _refuse_mixed_cells(runs, rows + columns)
-
-    keys = list(dict.fromkeys([*rows, *columns, *runs.columns.intersection(["method"])]))
-    values = runs[keys + scores].melt(keys, scores, "score").dropna(subset="value")
-    cells = values.groupby([*keys, "score"], sort=False, dropna=False)["value"].agg(["mean", "std", "count"])
-    cells = cells.reset_index().assign(source="measured")
-    cells["text"] = [_cell_text(*numbers) for numbers in cells[["mean", "std", "count"]].itertuples(index=False)]
-    profiles = f", {' and '.join(runs['profile'].unique())} profile" if "profile" in runs else ""
-    caption = f"{', '.join(heading('score', name) for name in scores)}: mean ± standard deviation (runs){profiles}."
-    if reported is not None:
-        extra = reported[reported["score"].isin(scores)].assign(source="reported")
-        cells = pd.concat([cells.astype({"count": "Int64"}), extra.filter(items=cells.columns)], ignore_index=True)
-        caption += " Reported rows are the supplement's, on CIFAR-10 images with the modified VGG."
-    return Table(cells, rows, [*columns, "score"] if len(scores) > 1 or not columns else columns, caption)
+    return runs
 
 
-def _under_every_bit_length(runs: pd.DataFrame) -> pd.DataFrame:
+def under_every_bit_length(runs: pd.DataFrame) -> pd.DataFrame:
+    """Repeat each run without codes for every length that its data set has."""
     datasets = runs.get("dataset", pd.Series("", runs.index))
     lengths = runs["bits"].groupby(datasets.to_numpy()).agg(lambda bits: [*bits.dropna().unique()] or [pd.NA])
     spread = [lengths[name] if pd.isna(bits) else [bits] for name, bits in zip(datasets, runs["bits"], strict=True)]
-    return runs.assign(bits=spread).explode("bits").astype({"bits": "Int64"})
+    return runs.assign(bits=spread).explode("bits", ignore_index=True).astype({"bits": "Int64"})
 
 
-def _refuse_mixed_cells(runs: pd.DataFrame, keys: list[str]) -> None:
+def refuse_mixed(runs: pd.DataFrame, keys: Sequence[str]) -> None:
+    """Runs that agree in `keys` may differ in split and seed alone."""
     for name in NEVER_AVERAGED:
-        if name in runs and name not in keys and runs.groupby(keys, dropna=False)[name].nunique(False).max() > 1:
+        if name in runs and name not in keys and runs.groupby(list(keys), dropna=False)[name].nunique(False).max() > 1:
             raise ValueError(
                 f"One cell would average runs that differ in {name!r}. "
                 f"Add {name!r} to rows or columns, select some of the runs, or give each Config its own label."
             )
+
+
+def as_html(frame: pd.DataFrame, caption: str) -> str:
+    """A DataFrame for a notebook, in which users' text is neither markup nor maths."""
+    styled = frame.style.set_uuid("scores").format(escape="html")
+    styled = styled.format_index(escape="html").format_index(escape="html", axis=1)
+    page = f"{styled.to_html()}<p><small>{html.escape(caption)}</small></p>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{page}</div>'.replace("$", "<i></i>$")
+
+
+def _distinct(values: pd.Series) -> Any:
+    """What a cell's runs share, or a list of what they do not."""
+    found = values.dropna().unique()
+    return found[0] if len(found) == 1 else f"[{listed(found)}]" if len(found) else None
 
 
 def _cell_text(mean: float, std: float, count: int) -> str:
@@ -169,9 +215,5 @@ def _as_met_or_by_size(values: pd.Series) -> pd.Series:
     return values if pd.api.types.is_numeric_dtype(values) else pd.Series(values.factorize()[0], values.index)
 
 
-def _latex(text: str) -> str:
-    return "".join(_LATEX.get(letter, letter) for letter in " ".join(text.split()))
-
-
-def _never_a_formula(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
+def _old_new(text: str) -> str:
+    return re.sub(r"(^|(?<=/ ))(all|seen|novel)(?=$|[,:]| /)", lambda word: _OLD_NEW[word[2]], text)

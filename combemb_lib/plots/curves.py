@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from combemb_lib.experiments.tables import Table, heading
+from combemb_lib.experiments.headings import heading
+from combemb_lib.experiments.tables import Table
 from combemb_lib.plots.style import (
     BLUE,
     COLUMN,

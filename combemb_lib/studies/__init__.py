@@ -1,20 +1,14 @@
 """The published studies, which make `data/results/`."""
 
+from combemb_lib.studies.ablations import LOSS_ROWS, TABLE_1_ROWS, TABLE_2_ROWS, VARIANT_ROWS, ablation_tables
+from combemb_lib.studies.base import select, study
+from combemb_lib.studies.catalogue import STUDIES, measure, published_runs
 from combemb_lib.studies.classifier import ordinary_classifier, prediction_snapshot
 from combemb_lib.studies.discovery import DISCOVERY_ROWS, comparison
 from combemb_lib.studies.plus import PLUS_ROWS
 from combemb_lib.studies.reported import REPORTED_TABLE_1, REPORTED_TABLE_2
-from combemb_lib.studies.retrieval import (
-    CONTROL_ROWS,
-    LOSS_ROWS,
-    METHOD_ROWS,
-    TABLE_1_ROWS,
-    TABLE_2_ROWS,
-    measure,
-    select,
-    study,
-)
-from combemb_lib.studies.snapshots import codeword_snapshot, tsne_snapshot
+from combemb_lib.studies.retrieval import CONTROL_ROWS, METHOD_ROWS
+from combemb_lib.studies.snapshots import codeword_snapshot, published_snapshots, tsne_snapshot
 from combemb_lib.studies.timings import load_timings, timing_table
 
 __all__ = [
@@ -25,14 +19,19 @@ __all__ = [
     "PLUS_ROWS",
     "REPORTED_TABLE_1",
     "REPORTED_TABLE_2",
+    "STUDIES",
     "TABLE_1_ROWS",
     "TABLE_2_ROWS",
+    "VARIANT_ROWS",
+    "ablation_tables",
     "codeword_snapshot",
     "comparison",
     "load_timings",
     "measure",
     "ordinary_classifier",
     "prediction_snapshot",
+    "published_runs",
+    "published_snapshots",
     "select",
     "study",
     "timing_table",

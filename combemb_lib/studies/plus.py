@@ -1,29 +1,17 @@
 """CombEmbPlus's ablation, and the hard conditions under which it is compared with PQ."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from combemb_lib.checks import check_choice
 from combemb_lib.datasets import Split
-from combemb_lib.experiments.config import Config
+from combemb_lib.experiments import Config, named_rows, table
+from combemb_lib.studies.base import Study, Tables
+from combemb_lib.studies.retrieval import RETRIEVAL
 
-PLUS_ROWS: dict[str, dict[str, Any]] = {
-    label: {"method": "combemb+", "settings": settings}
-    for label, settings in {
-        "CombEmbPlus": {},
-        "No learned metric": {"use_metric": False},
-        "No neighbours": {"n_neighbours": 0},
-        "No clusterings": {"n_clusterings": 0},
-        "No labels": {"use_labels": False},
-    }.items()
-}
-STRESS_ROWS: dict[str, dict[str, Any]] = {
-    "PQ": {"method": "pq"},
-    "PQ, byte pieces": {"method": "pq", "settings": {"piece_bits": 8}},
-    "CombEmbPlus": {"method": "combemb+"},
-}
+PLUS_ROWS = named_rows(["combemb+", "No learned metric", "No neighbours", "No clusterings", "No labels"])
+STRESS_ROWS = named_rows(["pq", "PQ, byte pieces", "combemb+"])
 CONDITIONS = ("20 a class", "5% labelled", "tenfold sizes", "3 seen classes", "duplicates")
 _LARGEST_CLASS = 100  # training images; every condition starts from at most this many
 
@@ -48,3 +36,21 @@ def under_condition(config: Config, condition: str) -> Config:
         unlabelled = np.sort(np.append(unlabelled, rng.permutation(unlabelled)[: len(unlabelled) // 10].repeat(10)))
     changed = Split(labelled, unlabelled, split.query, np.unique(labels[labelled]), split.novel)
     return config.replace(dataset=replace(data, name=f"{data.name}: {condition}"), split=changed)
+
+
+def _plus_tables() -> Tables:
+    runs = PLUS.load()
+    return {"plus": table(runs[runs["bits"] == 24], columns="dataset")}
+
+
+def _stress_tables() -> Tables:
+    return {"stress": table(STRESS.load().sort_values("dataset", kind="stable"), rows="dataset", columns="label")}
+
+
+PLUS = Study("plus", PLUS_ROWS, _plus_tables, shares=RETRIEVAL)
+STRESS = Study(
+    "stress",
+    STRESS_ROWS,
+    _stress_tables,
+    conditions=lambda config: [under_condition(config, condition) for condition in CONDITIONS],
+)

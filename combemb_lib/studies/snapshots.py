@@ -1,27 +1,39 @@
 """The few numbers that Figures 1 and 4 are drawn from: small enough to publish, so they redraw without a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import normalize
 
 from combemb_lib import storage
+from combemb_lib.experiments import Config, load_arrays, provenance, publish_arrays, run
 from combemb_lib.experiments.codewords import class_codewords
+from combemb_lib.experiments.headings import heading
 from combemb_lib.experiments.runs import Result, keep, read_cached
+from combemb_lib.locations import RESULTS
+from combemb_lib.storage import StrPath
+from combemb_lib.studies.base import Tables
+from combemb_lib.studies.classifier import ordinary_classifier, prediction_snapshot
+from combemb_lib.studies.sources import choose_sources, source_name, source_title
+
+_FEW_CLASSES = 20  # with more, only the codewords are published
 
 
 def codeword_snapshot(result: Result) -> dict[str, Any]:
-    """Figure 1's data. `codewords` (C, M) holds, set by set, the commonest digit among a class's unlabelled images.
+    """Figure 1's data. `codewords` (C, M) holds, set by set, the commonest subcode among a class's unlabelled images.
 
     `meta_classes` (M, S), over the `seen` classes, and the training `history` are included if the model has them.
     """
     data, rows, model = result.data, result.split.unlabelled, result.model
+    if not hasattr(model, "encode"):
+        raise ValueError(f"{result.record['label']} has no codes, so its classes have no codewords.")
     codewords = class_codewords(model.encode(data.inputs[rows]), data.labels[rows], np.arange(len(data.class_names)))
     extras = {"meta_classes": "meta_class_sets_", "history": "history_"}
     found = {key: getattr(model, name) for key, name in extras.items() if hasattr(model, name)}
-    return _classes(result) | {"codewords": codewords, "map": result.scores.get("map")} | found
+    return _origin([result]) | {"codewords": codewords, "map": result.scores.get("map")} | found
 
 
 def tsne_snapshot(
@@ -36,11 +48,49 @@ def tsne_snapshot(
     known = first.split.unlabelled[first.data.labels[first.split.unlabelled] >= 0]
     rows = np.sort(np.random.default_rng(seed).permutation(known)[:n_points])
     maps = {title: _tsne(result, rows, seed, perplexity) for title, result in results.items()}
-    return _classes(first) | {"rows": rows, "labels": first.data.labels[rows], "coordinates": maps}
+    return _origin(list(results.values())) | {"rows": rows, "labels": first.data.labels[rows], "coordinates": maps}
 
 
-def _classes(result: Result) -> dict[str, Any]:
-    return {"class_names": result.data.class_names, "seen": result.split.seen, "novel": result.split.novel}
+def published_snapshots(kind: str, sources: Sequence[str] = (), folder: StrPath = RESULTS) -> dict[str, dict[str, Any]]:
+    """The published "codewords", "tsne" or "classifier" snapshots of `sources`, or all, each with a `title`."""
+    paths = sorted(Path(folder).glob(f"{kind}-*.json"), key=lambda path: path.stem)
+    found = {path.stem.removeprefix(f"{kind}-"): load_arrays(path.stem, folder) for path in paths}
+    datasets = {source: snapshot.get("dataset", source) for source, snapshot in found.items()}
+    for source, snapshot in found.items():
+        snapshot["title"] = heading("dataset", source_title(datasets[source], snapshot.get("preset")))
+    return {source: found[source] for source in choose_sources(sources, datasets, f"{kind} snapshots")}
+
+
+class Snapshots:
+    """The study that publishes these, from one run on `config`'s own split."""
+
+    name = "snapshots"
+
+    def tables(self) -> Tables:
+        return {}
+
+    def measure(
+        self, config: Config, bits: Sequence[int], labels: Sequence[str], seeds: Sequence[int], folder: StrPath
+    ) -> None:
+        config = config.replace(bits=bits[0] if bits else config.bits, seed=seeds[0])
+        result = run(config)
+        data, split = result.data, result.split
+        snapshots = {"codewords": codeword_snapshot(result)}
+        if len(data.class_names) <= _FEW_CLASSES:
+            snapshots["classifier"] = prediction_snapshot(data, split, ordinary_classifier(data, split))
+            rivals = [run(config.replace(dataset=data, method=name)) for name in labels or ("gpq", "kmeans-labels")]
+            snapshots["tsne"] = tsne_snapshot({each.record["label"]: each for each in (*rivals, result)}, 3000)
+        source = {name: result.record[name] for name in ("dataset", "preset")}
+        for kind, snapshot in snapshots.items():
+            publish_arrays(f"{kind}-{source_name(**source)}", snapshot | source, folder)
+
+
+def _origin(results: Sequence[Result]) -> dict[str, Any]:
+    """The classes, and a `note` of how the runs were made."""
+    data, split, records = results[0].data, results[0].split, [result.record for result in results]
+    lengths = dict.fromkeys(f"{record['bits']} bits. " for record in records if record["bits"])
+    note = f"One run of {' / '.join(record['label'] for record in records)}. {''.join(lengths)}{provenance(records)}"
+    return {"class_names": data.class_names, "seen": split.seen, "novel": split.novel, "note": note}
 
 
 def _tsne(result: Result, rows: np.ndarray, seed: int, perplexity: float) -> np.ndarray:

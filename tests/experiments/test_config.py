@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from combemb_lib.datasets import Dataset
-from combemb_lib.experiments import PRESETS, Config, grid, run
+from combemb_lib.experiments import PRESETS, Config, grid, named_rows, run
+from combemb_lib.experiments.config import novel_classes
 from combemb_lib.methods import METHODS
-from combemb_lib.studies.retrieval import STUDIES, study
 from tests.experiments.toy import blobs
 
 IMAGES = Dataset(np.zeros((20, 32, 32, 3), np.uint8), np.arange(20) % 10, list("abcdefghij"), "mine")
@@ -20,7 +22,11 @@ IMAGES = Dataset(np.zeros((20, 32, 32, 3), np.uint8), np.arange(20) % 10, list("
         ({"preset": "paper-cifar"}, "Did you mean 'paper-cifar10'"),
         ({"settings": {"learning_rat": 1}}, "Did you mean 'learning_rate'"),
         ({"settings": {"random_state": 1}}, "Set seed directly"),
-        ({"split": 3}, "0, 1, 2 or a list"),
+        ({"split": -1}, "split must be"),
+        ({"settings": {"gpq": {"temperature": 1}}}, "no GPQ setting 'temperature'"),
+        ({"settings": {"gqp": {"steps": 1}}}, "Did you mean 'gpq'"),
+        ({"method": "no_such_module.Mine"}, "Cannot import the method"),
+        ({"method": "PQ, byte piece"}, "Did you mean 'PQ, byte pieces'"),
         ({"bits": 0}, "bits must be"),
         ({"protocol": "gcd"}, "discovery"),
     ],
@@ -82,6 +88,56 @@ def test_a_grid_runs_a_method_without_codes_once():
         grid(Config(), method="combemb")
 
 
-@pytest.mark.parametrize("name", STUDIES)
-def test_every_row_of_every_study_is_a_valid_config(name):
-    assert [config.label for config in study(Config(), STUDIES[name])] == list(STUDIES[name])
+@pytest.fixture
+def own_module(tmp_path, monkeypatch):
+    source = "from combemb_lib import CombEmb\nclass Mine(CombEmb):\n    spread: float = 1.0\n"
+    (tmp_path / "her_methods.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+def test_a_method_by_module_and_class_takes_its_own_settings_and_its_parents(own_module):
+    config = Config(settings={"temperature": 0.5, "her_methods.Mine": {"spread": 2.0}})
+    mine = config.replace(method="her_methods.Mine")
+    assert (mine.build(blobs()).spread, mine.build(blobs()).temperature) == (2.0, 0.5)
+    assert mine.describe()["label"] == "Mine" and config.overrides == {"temperature": 0.5}
+    with pytest.raises(TypeError, match="not a subclass"):
+        Config(method="collections.Counter")
+
+
+@pytest.mark.parametrize(("name", "rival"), [("temperature", "gcd"), ("pair_threshold", "ncl"), ("piece_width", "opq")])
+def test_a_keyword_that_is_only_spelt_alike_stays_with_its_method(name, rival):
+    assert hasattr(METHODS[rival](), name)
+    assert Config(settings={name: 1, "backbone": "pixels"}).replace(method=rival).overrides == {"backbone": "pixels"}
+
+
+def test_settings_under_a_name_reach_that_method_alone_and_a_row_keeps_what_defines_it():
+    config = Config(settings={"steps": 5, "meta_weight": 2.0, "gpq": {"steps": 7}, "O->P": {"steps": 9}})
+    steps = {name: config.replace(method=name).overrides["steps"] for name in ("GPQ", "kmeans-labels", "O→P", "C→C")}
+    assert steps == {"GPQ": 7, "kmeans-labels": 5, "O→P": 9, "C→C": 5}
+    assert config.replace(method="No meta-class loss").overrides["meta_weight"] == 0
+    assert config.replace(method="gpq", settings={"steps": 3}).overrides == {"steps": 3}
+
+
+def test_a_named_row_leaves_nothing_behind():
+    plain = Config(method="Refined k-means, count estimated", task="discovery").replace(method="ss-kmeans")
+    assert plain.count_given and not plain.overrides and plain.describe()["label"] == "Semi-supervised k-means"
+
+
+def test_rows_need_labels_of_their_own():
+    slow = {"method": "combemb", "settings": {"steps": 9}}
+    assert list(named_rows(["combemb", "CombEmb", slow | {"label": "Slow"}])) == ["CombEmb", "Slow"]
+    with pytest.raises(ValueError, match="Two different rows"):
+        named_rows(["combemb", slow])
+
+
+@given(st.integers(8, 40))
+def test_seeded_splits_all_differ_and_hold_a_quarter_of_the_classes(n_classes):
+    splits = [tuple(novel_classes(n_classes, split)) for split in range(20)]
+    assert len(set(splits)) == 20 and {len(set(split)) for split in splits} == {-(-n_classes // 4)}
+
+
+def test_a_seeded_split_keeps_its_classes_under_every_seed_and_runs_out():
+    first, second = (Config(dataset=blobs(), split=7, seed=seed).load()[1] for seed in (0, 1))
+    assert first.novel.tolist() == second.novel.tolist() and first.labelled.tolist() != second.labelled.tolist()
+    with pytest.raises(ValueError, match="only 4 different splits"):
+        novel_classes(4, 4)

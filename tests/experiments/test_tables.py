@@ -58,6 +58,38 @@ def test_users_text_stays_text(tmp_path):
     assert r"\$x\_1\$" in latex and r"\& 50\% \textbackslash{}input\{x\}" in latex and r"my\_data" in latex
 
 
+def test_one_level_of_headers_prints_without_tuples():
+    assert list(table(runs(), columns="bits").wide().columns) == ["24 bits"]
+
+
+def test_a_saved_table_says_how_its_runs_were_made(tmp_path):
+    told = runs(label="Told", seed=4, settings='{"n_classes":10}', overrides="{}")
+    trained = runs(seed=4, settings='{"steps":300,"epochs":null}', overrides='{"steps":300,"noise":0.5}')
+    table(pd.concat([trained, told])).save(tmp_path / "table")
+    caption = (tmp_path / "table.tex").read_text().splitlines()[0]
+    for fact in "Splits: 0, 1, 2.", "Seed: 4.", "300 steps (A)", "noise=0.5 (A)", "number of classes: only Told.":
+        assert fact in caption
+    saved = pd.read_csv(tmp_path / "table.csv").fillna("")[["splits", "schedule", "told_class_count"]]
+    assert saved.to_numpy().tolist() == [["[0, 1, 2]", "300 steps", False], ["[0, 1, 2]", "", True]]
+
+
+def test_latex_for_a_paper():
+    both = pd.concat([runs(), runs([0.3, 1.0], label="B"), runs(label="C")])
+    scores = table(both.assign(all=both["map"], novel=1 - both["map"], n_classes=12), ["all", "novel", "n_classes"])
+    latex = scores.to_latex(bold_best=True, percent=True, old_new=True, repeat_counts=False, deviation=False)
+    assert r"A & 50.0 & \textbf{50.0} & 12.000 \\" in latex and r"C & 50.0 & \textbf{50.0}" in latex
+    assert r"B & \textbf{65.0} {\scriptsize (2)} & 35.0" in latex and "mean of 3 runs unless" in latex
+    assert "{All}" in latex and "{New}" in latex
+    with pytest.raises(ValueError, match="Did you mean 'percent'"):
+        scores.to_latex(per_cent=True)
+
+
+def test_the_best_is_among_methods_and_never_a_reported_number():
+    both = pd.concat([runs([0.1], label="CombEmb"), runs([0.2], label="B")])
+    for layout in {"columns": "bits", "reported": REPORTED_TABLE_1}, {"rows": "dataset", "columns": "label"}:
+        assert re.findall(r"textbf{(.*?)}", table(both, **layout).to_latex(bold_best=True)) == ["0.200"]
+
+
 def test_publishing_replaces_a_run_and_keeps_the_others(tmp_path):
     publish(runs().assign(precision=[np.array([1, 0.123456])] * 3), "scores", tmp_path)
     publish(runs([0.5, 0.1]).assign(error=[None, "lost"]), "scores", tmp_path)
@@ -65,6 +97,18 @@ def test_publishing_replaces_a_run_and_keeps_the_others(tmp_path):
     assert published["map"].tolist() == [0.5, 0.4, 0.9] and published["precision"][1].tolist() == [1, 0.1235]
     with pytest.raises(FileNotFoundError, match="Did you mean 'scores'"):
         load_results("score", tmp_path)
+
+
+def test_runs_that_differ_only_in_settings_never_replace_one_another(tmp_path):
+    first, second = runs(overrides='{"steps":1}'), runs([0.7] * 3, overrides='{"steps":2}')
+    with pytest.raises(ValueError, match="differ in 'overrides'"):
+        publish(pd.concat([first, second]), "scores", tmp_path, overwrite=True)
+    publish(first, "scores", tmp_path)
+    with pytest.raises(ValueError, match="own label"):
+        publish(second, "scores", tmp_path)
+    assert load_results("scores", tmp_path)["map"].tolist() == [0.2, 0.4, 0.9]
+    publish(second, "scores", tmp_path, overwrite=True)
+    assert load_results("scores", tmp_path)["map"].tolist() == [0.7] * 3
 
 
 def test_arrays_round_trip(tmp_path):
