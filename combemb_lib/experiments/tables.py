@@ -51,6 +51,10 @@ class Table:
             column=[tuple(heading(name, line[name]) for name in self.columns) for line in lines],
         )
 
+    def headers(self) -> list[tuple[str, ...]]:
+        """The printed columns, from left to right."""
+        return list(self.cells().sort_values(self.columns, key=_as_met_or_by_size, kind="stable")["column"].unique())
+
     def wide(self) -> pd.DataFrame:
         """The table as it is printed."""
         return self._arranged(self.cells())
@@ -103,7 +107,7 @@ class Table:
         return as_html(self.wide(), self.caption)
 
     def _arranged(self, cells: pd.DataFrame) -> pd.DataFrame:
-        in_order = cells.sort_values(self.columns, key=_as_met_or_by_size, kind="stable")["column"].unique()
+        in_order = self.headers()
         texts = dict(zip(zip(cells["row"], cells["column"], strict=True), cells["text"], strict=True))
         rows = list(cells["row"].unique())
         body = [[texts.get((row, column), "") for column in in_order] for row in rows]

@@ -96,8 +96,8 @@ def _draw_mean(ax: Axes, runs: pd.DataFrame, curve: str, style: dict[str, Any]) 
 @paper_style()
 def dot_plot(table: Table) -> Figure:
     """A panel for each column of `table`: means with bars of one standard deviation. Reported numbers are hollow."""
-    cells, wide = table.cells(), table.wide()
-    rows, columns = list(wide.index), list(wide.columns)
+    cells, columns = table.cells(), table.headers()
+    rows = list(cells["row"].unique())
     across = min(len(columns), 4 if len(columns) == 4 else 3)
     down = -(-len(columns) // across)
     height = 0.2 + down * (0.55 + 0.15 * len(rows))

@@ -18,7 +18,7 @@ def source_title(dataset: str, preset: str | None) -> str:
 def choose_sources(asked: Sequence[str], datasets: Mapping[str, str], what: str) -> list[str]:
     """The sources that are `asked` for, or all. `datasets` gives each one's data set, whose name asks for it too."""
     chosen = []
-    for name in asked or datasets:
+    for name in asked or sorted(datasets):
         found = [name] if name in datasets else [source for source, dataset in datasets.items() if dataset == name]
         if not found:
             raise ValueError(f"No {what} are published for {name!r}. {did_you_mean(name, datasets)}")

@@ -40,7 +40,7 @@ def test_a_baseline_without_codes_meets_every_length():
     assert ["beats" in verdict for verdict in comparison.verdicts()] == [True, False]
 
 
-@pytest.mark.parametrize(("baseline", "message"), [("Bass", "Did you mean 'Base'"), ("Base", "No other row")])
+@pytest.mark.parametrize(("baseline", "message"), [("Bass", "no row 'Bass'.*Base, Mine"), ("Base", "No other row")])
 def test_mistakes_are_named(baseline, message):
     with pytest.raises(ValueError, match=message):
         compare(pd.concat([runs("Base", [[0.4]]), runs("Mine", [[0.4]], bits=12)]), baseline)

@@ -46,7 +46,7 @@ def test_reported_numbers_are_marked_and_kept_apart():
         "0.500 ± 0.361 (3)",
         "0.692 ± 0.047",
     ]
-    assert r"O$\rightarrow$P (reported) & 0.59? $\pm$ 0.060" in scores.to_latex()
+    assert r"O$\rightarrow$P (reported) & 0.59? {\scriptsize $\pm$ 0.060}" in scores.to_latex()
 
 
 def test_users_text_stays_text(tmp_path):
