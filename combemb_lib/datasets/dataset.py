@@ -1,6 +1,6 @@
 """What every source loads into."""
 
-from collections.abc import Iterable
+import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from combemb_lib.datasets.images import ImageFiles
+from combemb_lib.datasets.inputs import is_labelled
+from combemb_lib.datasets.names import LabelWarning
+from combemb_lib.datasets.names import number_classes as number_classes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,15 +63,19 @@ class Dataset:
         return len(self.labels)
 
     def __repr__(self) -> str:
-        unlabelled = np.sum(self.labels < 0 if self.labels.ndim == 1 else ~self.labels.any(axis=1))
+        unlabelled = np.sum(~is_labelled(self.labels))
         skipped = f", {len(self.skipped):,} files skipped" if self.skipped else ""
         counts = f"{len(self.class_names)} classes, {unlabelled:,} unlabelled{skipped}"
         return f"<Dataset {self.name!r}: inputs {self.inputs.shape}, {counts}>"
 
 
-def number_classes(names: Iterable[str]) -> tuple[np.ndarray, list[str]]:
-    """Turn one class name per row into (labels, sorted class names). An empty name is unlabelled."""
-    names = list(names)
-    class_names = sorted(set(names) - {""})
-    ids = {name: position for position, name in enumerate(class_names)}
-    return np.array([ids.get(name, -1) for name in names], np.int64), class_names
+def warn_if_all_labelled(data: Dataset) -> None:
+    """For work that needs unlabelled rows: the pile probably has a name that was taken for a class."""
+    if data.labels.ndim == 1 and is_labelled(data.labels).all():
+        largest = data.class_names[np.bincount(data.labels).argmax()]
+        warnings.warn(
+            f"Nothing in {data.name} is unlabelled. If a class, such as the largest, {largest!r}, is really the pile "
+            "to be sorted, call its folder `unlabelled`, or empty its cells in the sheet.",
+            LabelWarning,
+            stacklevel=2,
+        )

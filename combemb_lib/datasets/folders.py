@@ -1,87 +1,75 @@
 """A folder of images, labelled by the folders that they lie in."""
 
 import os
-import stat
-import unicodedata
+import re
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
-from combemb_lib.datasets.dataset import Dataset, number_classes
-from combemb_lib.datasets.files import check_file_count, usable_images
+from combemb_lib.datasets.dataset import Dataset
+from combemb_lib.datasets.files import usable_images
+from combemb_lib.datasets.locating import list_files
+from combemb_lib.datasets.names import NameRule, tidy_name
 
-SYSTEM_NAMES = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin", "lost+found"}
-UNLABELLED_NAMES = {"unlabelled", "unlabeled"}
-LABELLED_NAMES = {"labelled", "labeled"}
-TRAINING_NAMES = {"train", "training"}
-PART_NAMES = TRAINING_NAMES | {"val", "valid", "validation", "test", "testing"}
+_ENDING = r"[ _-]?(set|data|images|imgs|photos|split|\d+)?"
+LABELLED = re.compile(rf"_?(label+ed|sorted|classified){_ENDING}", re.IGNORECASE)
+PART = re.compile(rf"(?P<prefix>.*[ _-]|)(?P<kind>train|val|test)(ing|id|idation)?{_ENDING}", re.IGNORECASE)
 
 
-def read_folder(root: Path) -> Dataset:
-    """Every image below `root`. Its class is the path of its folder, such as "birds/wren".
+def read_folder(root: Path, rule: NameRule) -> Dataset:
+    """Every image below `root`. Its class is the path of its folder, such as "birds/wren"; a loose one has none.
 
-    Loose images, and those anywhere below an `unlabelled` folder, have no class. Folders that divide the data
-    (`train`, `val`, `test`, `labelled`) or that wrap all of it are not part of a class's name.
+    Folders that divide the data (`train`, `test_set`, `labelled`) or that wrap all of it are not part of a name.
     """
-    images, _, skipped = usable_images(_list_files(root), str(root))
-    folder_of = [os.path.dirname(path) for path in images.paths]
-    meanings = _interpret({folder: Path(folder).relative_to(root).parts for folder in set(folder_of)})
-    labels, class_names = number_classes(meanings[folder][0] for folder in folder_of)
+    images, _, skipped = usable_images(list_files(root), str(root))
+    folder_of = [path.rpartition(os.sep)[0] or os.sep for path in images.paths]
+    below_root = {folder: tuple(map(tidy_name, Path(folder).relative_to(root).parts)) for folder in set(folder_of)}
+    meanings = _interpret(below_root, rule)
+    labels, class_names = rule.number(meanings[folder][0] for folder in folder_of)
     is_train = np.array([meanings[folder][1] for folder in folder_of])
     return Dataset(images, labels, class_names, root.name, None if is_train.all() else is_train, skipped, root)
 
 
-def _list_files(root: Path) -> list[str]:
-    """Sorted paths, without hidden and system files. Links are followed, unless they lead back to a parent."""
-    paths: list[str] = []
-    pending = [(str(root), frozenset[str]())]
-    while pending:
-        folder, parents = pending.pop()
-        if (real := os.path.realpath(folder)) in parents:
-            continue
-        try:
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    if _is_hidden(entry):
-                        continue
-                    if os.path.isdir(entry):
-                        pending.append((entry.path, parents | {real}))
-                    else:
-                        paths.append(entry.path)
-                    check_file_count(len(paths) + len(pending), str(root))
-        except OSError:
-            paths.append(folder)  # so that it is listed among the skipped
-    return sorted(paths)
-
-
-def _is_hidden(entry: os.DirEntry[str]) -> bool:
-    if entry.name.startswith(".") or entry.name.lower() in SYSTEM_NAMES:
-        return True
-    return os.name == "nt" and bool(entry.stat(follow_symlinks=False).st_file_attributes & stat.FILE_ATTRIBUTE_HIDDEN)  # type: ignore[attr-defined]
-
-
-def _interpret(parts_of: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, bool]]:
-    """{folder: (class name, whether it is training data)}, from each folder's path below the root."""
+def _interpret(paths: dict[str, tuple[str, ...]], rule: NameRule) -> dict[str, tuple[str, bool]]:
+    """{folder: (name, whether it is training data)}, from each folder's path below the root."""
     children = defaultdict(set)
-    for parts in parts_of.values():
-        for depth, part in enumerate(parts):
-            children[parts[:depth]].add(part.lower())
-    wrappers = os.path.commonprefix(list(parts_of.values()))
-    if all(len(parts) == len(wrappers) for parts in parts_of.values()):
-        wrappers = wrappers[:-1]  # a lone folder of images is a class
-
-    def divides(parent: tuple[str, ...], name: str) -> bool:
-        """Among `car` and `boat`, `train` is a class. Beside `test`, or alone, it is a part of the data."""
-        siblings = children[parent]
-        alone = len(siblings) - len(siblings & UNLABELLED_NAMES) == 1
-        return name in LABELLED_NAMES or (name in PART_NAMES and (alone or len(siblings & PART_NAMES) > 1))
+    for path in paths.values():
+        for depth, name in enumerate(path):
+            children[path[:depth]].add(name)
+    dividers = {parent: _dividers(names, parent, rule) for parent, names in children.items()}
+    wrappers = len(os.path.commonprefix(list(paths.values())))
+    if all(len(path) == wrappers for path in paths.values()):
+        wrappers -= 1  # a lone folder of images is a class
 
     meanings = {}
-    for folder, parts in parts_of.items():
-        lower = [part.strip().lower() for part in parts]
-        dividers = {depth for depth, name in enumerate(lower) if divides(parts[:depth], name)}
-        kept = [part.strip() for depth, part in enumerate(parts) if depth >= len(wrappers) and depth not in dividers]
-        name = "" if UNLABELLED_NAMES & set(lower) else unicodedata.normalize("NFC", "/".join(kept))
-        meanings[folder] = name, not any(lower[depth] in PART_NAMES - TRAINING_NAMES for depth in dividers)
+    for folder, path in paths.items():
+        kept, is_train = [], True
+        for depth, name in enumerate(path):
+            if name in dividers[path[:depth]]:
+                is_train &= dividers[path[:depth]][name]
+            elif depth >= wrappers or rule.means_unlabelled(name):
+                kept.append(name)
+        meanings[folder] = "/".join(kept), is_train
     return meanings
+
+
+def _dividers(siblings: set[str], parent: tuple[str, ...], rule: NameRule) -> dict[str, bool]:
+    """{name: whether it holds training data} of the sibling folders that divide the data rather than name a class.
+
+    Among `car` and `boat`, `train` is a class. Beside `test`, or alone, it is a part of the data.
+    So is `seg_train` beside `seg_test`, but not `steam train` beside `blood test`.
+    """
+    candidates = siblings.difference(rule.keep_names, rule.unlabelled)
+    parts = {name: match for name in candidates if (match := PART.fullmatch(name))}
+    kinds = defaultdict(set)
+    for match in parts.values():
+        kinds[match["prefix"].lower()].add(match["kind"].lower())
+
+    dividers = dict.fromkeys(filter(LABELLED.fullmatch, candidates), True)
+    for name, match in parts.items():
+        alone = all(other == name or rule.means_unlabelled(other) for other in siblings)
+        plain = not match["prefix"] or parent[-1:] == (name,)  # unzipping often doubles a folder
+        if len(kinds[match["prefix"].lower()]) > 1 or (alone and plain):
+            dividers[name] = match["kind"].lower() == "train"
+    return dividers

@@ -9,6 +9,7 @@ from PIL import Image
 
 from combemb_lib.datasets.arrays import read_npz
 from combemb_lib.datasets.dataset import Dataset
+from combemb_lib.datasets.names import NameRule
 
 FOLDER = Path(__file__).with_name("groceries_files")
 SIDE = 144  # of a thumbnail; a multiple of 16, so that no WebP block spans two
@@ -17,7 +18,7 @@ TILES = 20  # along each side of a mosaic
 
 def read_groceries() -> Dataset:
     """The features as inputs, and the thumbnails as `pictures`."""
-    return replace(read_npz(FOLDER / "features.npz"), name="groceries", source_images=_thumbnails().copy())
+    return replace(read_npz(FOLDER / "features.npz", NameRule()), name="groceries", source_images=_thumbnails().copy())
 
 
 @cache

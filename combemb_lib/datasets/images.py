@@ -1,26 +1,35 @@
-"""Image files as a lazy uint8 array. Each file is decoded once, into a cache keyed by its content."""
+"""Image files as a lazy uint8 array. Large ones are decoded once, into a cache keyed by their content."""
 
-import hashlib
-import io
+import copy
 import os
+import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
 from tqdm import tqdm
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from combemb_lib.datasets.cache import ItemCache
+from combemb_lib.datasets.decoding import (
+    DECODER_VERSION,
+    PHOTO_SHAPE,
+    load_upright,
+    open_image,
+    to_pixels,
+    why_unreadable,
+)
+from combemb_lib.datasets.decoding import decode as decode
 from combemb_lib.storage import StrPath
 
-PHOTO_SHAPE = (224, 224, 3)
-DECODER_VERSION = 2  # part of the caches' names: raise it when `decode` changes its output
 DECODING_THREADS = min(8, os.cpu_count() or 1)
 SETTLING_NS = 2 * 10**9  # a file this fresh could change again without its timestamps showing it
+QUICK_SECONDS = 0.001  # for one file
+T = TypeVar("T")
 
 
 class UnreadableImageError(ValueError):
@@ -57,69 +66,49 @@ class ImageFiles:
     @property
     def keys(self) -> list[str]:
         """A hash of each file's present content. Files whose size and timestamps are known are not read again."""
-        cache, settled = ItemCache("file-hashes"), time.time_ns() - SETTLING_NS
-        stamps, changed_at = zip(*map(_stamp, self.paths), strict=True) if len(self) else ((), ())
-        known = cache.get(stamps)
-        new = [row for row, stamp in enumerate(stamps) if stamp not in known]
-        with ThreadPoolExecutor(DECODING_THREADS) as pool:
-            for rows in batched(new, 1024):
-                hashes = dict(zip(rows, pool.map(_hash_file, self.paths[rows]), strict=True))
-                cache.put({stamps[row]: hashes[row] for row in rows if changed_at[row] < settled})
-                known |= {stamps[row]: hashes[row] for row in rows}
-        return [known[stamp].hex() for stamp in stamps]
+        return _intact(_file_keys(self.paths.tolist()))
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, rows: Any) -> Any:
-        chosen = self.paths[rows]
-        if isinstance(chosen, str):
-            return np.asarray(ImageFiles([chosen], self.image_shape))[0]
-        return ImageFiles(chosen, self.image_shape)
+        chosen, part = self.paths[rows], copy.copy(self)
+        part.paths = np.array(chosen, object, ndmin=1)
+        return np.asarray(part)[0] if isinstance(chosen, str) else part
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        pixels, keys = np.empty(self.shape, np.uint8), self.keys
+        pixels, keys, cache = np.empty(self.shape, np.uint8), self.keys, _pixel_cache(self.image_shape)
         for rows in batched(range(len(self)), 256):
-            found: dict[str, Any] = self._decoded.get([keys[row] for row in rows])
-            found |= self._decode({keys[row]: self.paths[row] for row in rows if keys[row] not in found})
+            found = cache.get([keys[row] for row in rows])
+            path_of = {keys[row]: self.paths[row] for row in rows if keys[row] not in found}
+            decoded = _intact(_decode(path_of, self.image_shape, enlarge=True))
+            found |= {key: content for key, (_, content) in zip(path_of, decoded, strict=True)}
             for row in rows:
-                if isinstance(found[keys[row]], UnreadableImageError):
-                    raise found[keys[row]]
                 pixels[row] = np.frombuffer(found[keys[row]], np.uint8).reshape(self.image_shape)
         return pixels if dtype is None else pixels.astype(dtype, copy=False)
 
     def __repr__(self) -> str:
         return f"<ImageFiles {self.shape}>"
 
-    def unreadable(self) -> dict[str, str]:
-        """Decode every file that is not cached yet, and return {path: reason} for those that fail."""
-        keys, reasons = self.keys, dict[str, str]()
-        path_of, missing = dict(zip(keys, self.paths, strict=True)), self._decoded.missing(keys)
-        for some in batched(progress([key for key in path_of if key in missing], "Reading images"), 64):
-            decoded = self._decode({key: path_of[key] for key in some})
-            reasons |= {key: error.reason for key, error in decoded.items() if isinstance(error, UnreadableImageError)}
-        return {path: reasons[key] for path, key in zip(self.paths, keys, strict=True) if key in reasons}
 
-    @property
-    def _decoded(self) -> ItemCache:
-        return ItemCache(f"pixels-v{DECODER_VERSION}-{'x'.join(map(str, self.image_shape))}")
+def inspect_files(paths: list[str], image_shape: tuple[int, ...]) -> tuple[int, dict[str, str]]:
+    """Return the longest side of any readable image, and {path: reason} for the other files.
 
-    def _decode(self, path_of: dict[str, str]) -> dict[str, bytes | UnreadableImageError]:
-        """Decode and cache the files of {key: path}."""
-
-        def attempt(key: str) -> bytes | UnreadableImageError:
-            try:
-                pixels = decode(path_of[key], self.image_shape).tobytes()
-                if _hash_file(path_of[key]).hex() == key:
-                    return pixels
-                return UnreadableImageError(path_of[key], "it changed while it was being read")
-            except Exception as error:  # Pillow's decoders raise many kinds on damaged files
-                return UnreadableImageError(path_of[key], why_unreadable(error))
-
-        with ThreadPoolExecutor(DECODING_THREADS) as pool:
-            results = dict(zip(path_of, pool.map(attempt, path_of), strict=True))
-        self._decoded.put({key: pixels for key, pixels in results.items() if isinstance(pixels, bytes)})
-        return results
+    Content that was not met before is decoded, which also fills the cache of `image_shape`.
+    """
+    key_of = dict(zip(paths, _file_keys(paths), strict=True))
+    path_of = {key: path for path, key in key_of.items() if isinstance(key, str)}
+    cache = ItemCache(f"image-sides-v{DECODER_VERSION}")
+    sides = cache.get(list(path_of))
+    reasons: dict[Any, str] = {key: key.reason for key in key_of.values() if isinstance(key, UnreadableImageError)}
+    for keys in batched(progress([key for key in path_of if key not in sides], "Reading images"), 256):
+        results = dict(zip(keys, _decode({key: path_of[key] for key in keys}, image_shape, enlarge=False), strict=True))
+        reasons |= {key: result.reason for key, result in results.items() if isinstance(result, UnreadableImageError)}
+        new = {key: b"%d" % result[0] for key, result in results.items() if isinstance(result, tuple)}
+        cache.put(new)
+        sides |= new
+    longest = max(map(int, sides.values()), default=1)
+    return longest, {path: reasons[key] for path, key in key_of.items() if key in reasons}
 
 
 def as_image_files(
@@ -127,47 +116,13 @@ def as_image_files(
 ) -> ImageFiles:
     """One file, several files or an `ImageFiles`, decoded to `image_shape`: (height, width, 1 or 3)."""
     if isinstance(paths, ImageFiles):
-        return ImageFiles(paths.paths, image_shape)
+        return paths if paths.image_shape == tuple(image_shape) else ImageFiles(paths.paths, image_shape)
     return ImageFiles([paths] if isinstance(paths, str | os.PathLike) else paths, image_shape)
 
 
 def content_of(inputs: np.ndarray | ImageFiles) -> Any:
     """What stands for `inputs` in a cache key: an array itself, or the hashes and shape of files."""
     return (inputs.keys, inputs.shape) if isinstance(inputs, ImageFiles) else inputs
-
-
-def decode(file: StrPath | io.BytesIO, image_shape: tuple[int, ...] = PHOTO_SHAPE) -> np.ndarray:
-    """The (H, W, C) uint8 pixels of a file in any format that Pillow reads; the first frame, if it has several."""
-    with Image.open(file) as image:
-        image.draft(None, (2 * max(image_shape),) * 2)  # JPEG can skip detail that resizing would discard
-        ImageOps.exif_transpose(image, in_place=True)
-        return to_pixels(image, image_shape)
-
-
-def to_pixels(image: Image.Image, image_shape: tuple[int, ...]) -> np.ndarray:
-    """A Pillow image of any mode as (H, W, C) uint8."""
-    height, width, channels = image_shape
-    if image.mode[0] in "IF":  # Pillow would clip 12-bit, 16-bit and float values rather than scale them
-        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0).clip(min=0)
-        brightest = values.max()
-        white = next(level for level in (1, 255, 4095, 65535, brightest) if level >= brightest)
-        image = Image.fromarray((values * (255 / white)).round().astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB").resize((width, height), Image.Resampling.BICUBIC)
-    return np.asarray(image if channels == 3 else image.convert("L")).reshape(image_shape)
-
-
-def why_unreadable(error: Exception) -> str:
-    """A failure to open or decode a file, in its owner's words."""
-    match error:
-        case UnidentifiedImageError():
-            return "not an image in a format that Pillow reads"
-        case Image.DecompressionBombError():
-            return f"over the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels"
-        case OSError(strerror=str(reason)):
-            return reason.lower()
-    return f"damaged ({error})"
 
 
 def batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
@@ -182,19 +137,90 @@ def progress(items: Iterable[Any] | None, task: str, **options: Any) -> Any:
     return tqdm(items, task, delay=3, leave=False, **options)
 
 
+def _pixel_cache(image_shape: tuple[int, ...]) -> ItemCache:
+    return ItemCache(f"pixels-v{DECODER_VERSION}-{'x'.join(map(str, image_shape))}")
+
+
+def _decode(
+    path_of: dict[str, str], image_shape: tuple[int, ...], enlarge: bool
+) -> list[tuple[int, bytes] | UnreadableImageError]:
+    """(longest side, pixels) of each file of {key: path}. Without `enlarge`, a small image is only checked.
+
+    An image smaller than `image_shape` is not cached: that would take many times its file's space, and save no time.
+    """
+    key_of, large = {path: key for key, path in path_of.items()}, {}
+
+    def read(path: str) -> tuple[int, bytes]:
+        with open_image(path) as image:
+            side = max(image.size)
+            is_large = side >= max(image_shape[:2])
+            load_upright(image, image_shape)
+            wanted = is_large or enlarge or image.mode not in ("L", "RGB")  # other modes can fail to convert
+            pixels = to_pixels(image, image_shape).tobytes() if wanted else b""
+        if _hash_file(path).hex() != key_of[path]:
+            raise OSError(0, "it changed while it was being read")
+        if is_large:
+            large[key_of[path]] = pixels
+        return side, pixels
+
+    results = _in_threads(read, list(key_of))
+    _pixel_cache(image_shape).put(large)
+    return results
+
+
+def _file_keys(paths: list[str]) -> list[str | UnreadableImageError]:
+    """Each file's content hash, looked up under its size and timestamps if they are known."""
+    cache, settled = ItemCache("file-hashes"), time.time_ns() - SETTLING_NS
+    keys: list[Any] = [_attempt(_stamp, path) for path in paths]
+    stamps = {row: stamp for row, stamp in enumerate(keys) if isinstance(stamp, tuple)}
+    known = cache.get([stamp for stamp, _ in stamps.values()])
+    for rows in batched((row for row, (stamp, _) in stamps.items() if stamp not in known), 4096):
+        lasting = {}
+        for row, digest in zip(rows, _in_threads(_hash_file, [paths[row] for row in rows]), strict=True):
+            stamp, changed_at = stamps[row]
+            keys[row] = digest.hex() if isinstance(digest, bytes) else digest
+            if isinstance(digest, bytes) and changed_at < settled:
+                lasting[stamp] = digest
+        cache.put(lasting)
+    return [known[key[0]].hex() if isinstance(key, tuple) else key for key in keys]
+
+
 def _stamp(path: str) -> tuple[str, int]:
     """What identifies one state of a file without reading it, and when that state began."""
-    try:
-        status = os.stat(path)
-    except OSError as error:
-        raise UnreadableImageError(path, why_unreadable(error)) from error
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):  # reading a pipe would never end
+        raise OSError(0, "a folder or special file that cannot be read as an image")
     state = (path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     return xxh3_128_hexdigest(ascii(state).encode()), max(status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _hash_file(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        digest = xxh3_128()
+        while block := file.read(2**16):
+            digest.update(block)
+    return digest.digest()
+
+
+def _attempt(work: Callable[[str], T], path: str) -> T | UnreadableImageError:
     try:
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, xxh3_128).digest()  # type: ignore[arg-type]
-    except OSError as error:
-        raise UnreadableImageError(path, why_unreadable(error)) from error
+        return work(path)
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged files
+        return UnreadableImageError(path, why_unreadable(error))
+
+
+def _in_threads(work: Callable[[str], T], paths: list[str]) -> list[T | UnreadableImageError]:
+    """`work` on each file. Threads start only once a file proves slow: on small ones they would fight for the GIL."""
+    results: list[T | UnreadableImageError] = []
+    started = time.perf_counter()
+    while len(results) < len(paths) and time.perf_counter() - started < QUICK_SECONDS * (len(results) + 10):
+        results.append(_attempt(work, paths[len(results)]))
+    with ThreadPoolExecutor(DECODING_THREADS) as pool:
+        return results + list(pool.map(partial(_attempt, work), paths[len(results) :]))
+
+
+def _intact(results: list[T | UnreadableImageError]) -> list[T]:
+    for result in results:
+        if isinstance(result, UnreadableImageError):
+            raise result
+    return cast(list[T], results)

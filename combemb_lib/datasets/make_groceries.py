@@ -8,16 +8,16 @@ from PIL import Image
 
 from combemb_lib.backbones import DINOV2
 from combemb_lib.datasets.features import frozen_features
-from combemb_lib.datasets.folders import read_folder
 from combemb_lib.datasets.groceries import FOLDER, SIDE, TILES
 from combemb_lib.datasets.images import as_image_files
+from combemb_lib.datasets.loading import load_dataset
 
 QUALITY = 43  # keeps all the files within 3 MB
 
 
 def make_groceries(photographs: Path, folder: Path = FOLDER) -> None:
     """Embed the photographs at full size, then shrink them and tile them into mosaics."""
-    data = read_folder(photographs.resolve())
+    data = load_dataset(photographs)
     features = frozen_features(data.inputs, DINOV2).astype(np.float16)
     np.savez_compressed(folder / "features.npz", features=features, labels=data.labels, class_names=data.class_names)
     thumbnails = np.asarray(as_image_files(data.inputs, (SIDE, SIDE, 3)))

@@ -1,20 +1,20 @@
-"""CSV files of paths and labels, read as spreadsheets and people save them, and written so that both come back."""
+"""Sheets of paths and labels, read as spreadsheets and people save them, and written so that both come back."""
 
 import csv
-import io
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from combemb_lib.datasets.dataset import Dataset, number_classes
-from combemb_lib.datasets.files import UNWRITABLE, check_file_count, locate, usable_images
+import numpy as np
+
+from combemb_lib.datasets.dataset import Dataset
+from combemb_lib.datasets.files import UNWRITABLE, check_file_count, usable_images
+from combemb_lib.datasets.locating import locate_files
+from combemb_lib.datasets.names import NameRule, means_unlabelled, tidy_name
+from combemb_lib.datasets.tables import PATH_HEADINGS, WORKBOOK_SUFFIXES, DateCell, Table, column_key, read_table
 from combemb_lib.storage import StrPath, atomic_path
 
-MAX_SHEET_BYTES = 500 * 2**20
-MAX_ROWS_ABOVE_HEADER = 50
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 # Text that a spreadsheet would run as a formula, or rewrite as a number, a date or a truth value.
 NOT_KEPT_AS_TEXT = re.compile(
@@ -22,42 +22,89 @@ NOT_KEPT_AS_TEXT = re.compile(
     rf"|({MONTHS})[a-z]*[ /-]?\d[\d ,/-]*",
     re.IGNORECASE | re.DOTALL,
 )
+FLAG = re.compile(r"(?P<set>1([.,]0+)?|true|yes|x)|0([.,]0+)?|false|no|", re.IGNORECASE)
 
 
-def read_sheet(path: Path) -> Dataset:
-    """The images that a CSV lists, with its labels."""
-    label_of = read_labels(path)
-    images, _, skipped = usable_images(list(label_of), f"{path} (whose paths count from its own folder)")
-    labels, class_names = number_classes(label_of[file] for file in images.paths)
+class SheetRow(NamedTuple):
+    """One row: its line, the absolute name of its file, the names in its label cell or flags, and further cells."""
+
+    line: int
+    file: str
+    names: tuple[str, ...]
+    extra: dict[str, str]
+
+    @property
+    def label(self) -> str:
+        """As typed, but for spacing. `means_unlabelled` has not been asked."""
+        if len(self.names) > 1:
+            raise ValueError(f"Line {self.line} gives {self.file} several labels, {self.names}. Keep one.")
+        return self.names[0] if self.names else ""
+
+
+def read_sheet(path: Path, rule: NameRule) -> Dataset:
+    """The images that a sheet lists, with its labels. It is multi-label if a row has several flags set."""
+    rows = read_rows(path)
+    if any(len(row.names) > 1 for row in rows):
+        files, labels, class_names = _flags(rows, rule)
+    else:
+        files, labels, class_names = _labels(path, rows, rule)
+    images, usable, skipped = usable_images(files, f"{path} (whose paths count from its own folder)")
+    labels = labels[usable]
+    if labels.ndim == 1:  # a class whose files were all skipped is none
+        present = np.unique(labels[labels >= 0])
+        labels = np.where(labels >= 0, np.searchsorted(present, labels), -1)
+        class_names = [class_names[label] for label in present]
     return Dataset(images, labels, class_names, path.stem, skipped=skipped)
 
 
-def read_labels(path: StrPath) -> dict[str, str]:
-    """{absolute file name: label} from the `path` and `label` columns. Labels stay as typed; "" is unlabelled."""
+def read_labels(path: StrPath, keep_names: Collection[str] = ()) -> dict[str, str]:
+    """{absolute file name: class name} of a sheet, with "" for unlabelled."""
+    files, labels, class_names = _labels(path, read_rows(path), NameRule(keep_names))
+    return {file: class_names[label] if label >= 0 else "" for file, label in zip(files, labels, strict=True)}
+
+
+def read_rows(path: StrPath, *columns: str) -> list[SheetRow]:
+    """The rows that name a file. Each one's `extra` holds its cells in those of `columns` that the sheet has."""
     path = Path(path).expanduser()
-    folder, label_of = str(path.parent.resolve()), dict[str, str]()
-    for line, typed_path, typed_label in _rows(path):
-        label = unicodedata.normalize("NFC", _unprotect(typed_label.strip()))
-        if not typed_path.strip():
-            if label:
-                raise ValueError(f"{path}, line {line}: the label {label!r} has no path. Add one, or delete the row.")
-            continue
-        file = locate(folder, _unprotect(typed_path))
-        earlier = label_of.get(file)
-        if earlier and label and earlier != label:
-            raise ValueError(f"{path}, line {line}: {typed_path} is both {earlier!r} and {label!r}. Keep one row.")
-        label_of[file] = earlier or label
-        check_file_count(len(label_of), str(path))
-    return label_of
+    table = read_table(path)
+    keys = list(map(column_key, table.headings))
+    wanted = {name: keys.index(column_key(name)) for name in columns if column_key(name) in keys}
+    flags = {
+        column: tidy_name(_unguard(heading))
+        for column, heading in enumerate(table.headings)
+        if heading.strip() and keys[column] not in PATH_HEADINGS
+    }
+    rows = []
+    for line, cells in _checked_rows(path, table):
+        if table.label_column is None:
+            names = tuple(name for column, name in flags.items() if _is_set(cells[column], name, path, line))
+        else:
+            names = (tidy_name(_unguard(cells[table.label_column])),)
+        if (typed := cells[table.path_column]).strip():
+            extra = {name: _unguard(cells[column]) for name, column in wanted.items()}
+            rows.append(SheetRow(line, typed if _unguard(typed) == typed.strip() else _unguard(typed), names, extra))
+            check_file_count(len(rows), str(path))
+        elif not all(map(means_unlabelled, names)):
+            raise ValueError(f"{path}, line {line}: the label {names[0]!r} has no path. Add one, or delete the row.")
+    files = locate_files(path, [row.file for row in rows])
+    return [row._replace(file=file) for row, file in zip(rows, files, strict=True)]
 
 
-def write_sheet(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[str | int]]) -> None:
-    """Write a CSV. Text that a spreadsheet would not keep as text gets an apostrophe, which `read_labels` removes."""
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
-        # Quoted, so that a spreadsheet that splits at semicolons cannot find a formula inside a cell.
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(header)
-        writer.writerows([as_text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+def write_sheet(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:
+    """Write a CSV, or a workbook if `path` ends in .xlsx. Text is guarded by `as_text_cell`, which reading undoes."""
+    guarded = ([as_text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in (header, *rows))
+    with atomic_path(path) as scratch:
+        if Path(path).suffix.lower() in WORKBOOK_SUFFIXES:
+            from openpyxl import Workbook
+
+            sheet = (workbook := Workbook(write_only=True)).create_sheet()
+            for row in guarded:
+                sheet.append(row)
+            workbook.save(scratch)
+        else:
+            with scratch.open("w", encoding="utf-8-sig", newline="") as file:
+                # Quoted, so that a spreadsheet that splits at semicolons cannot find a formula inside a cell.
+                csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(guarded)
 
 
 def as_text_cell(text: str) -> str:
@@ -65,44 +112,61 @@ def as_text_cell(text: str) -> str:
     return f"'{text}" if NOT_KEPT_AS_TEXT.fullmatch(text.lstrip("' \t\r\n")) else text
 
 
-def _unprotect(text: str) -> str:
+def _unguard(cell: str) -> str:
+    text = cell.strip()
     return text[1:] if text.startswith("'") and as_text_cell(text[1:]) == text else text
 
 
-def _rows(path: Path) -> Iterator[tuple[int, str, str]]:
-    """(line number, path cell, label cell) for each row below the header."""
-    if path.stat().st_size > MAX_SHEET_BYTES:
-        raise ValueError(f"{path} is larger than {MAX_SHEET_BYTES // 2**20} MB, the limit for a CSV. Split it.")
-    try:
-        text = io.StringIO(path.read_text(encoding="utf-8-sig"))
-        reader, header = _find_header(text, path)
-        columns = header.index("path"), header.index("label")
-        for row in reader:
-            where = f"{path}, line {reader.line_num}"
-            if any(cell.strip() for cell in row[len(header) :]):
-                raise ValueError(f"{where} has more cells than the header: {row}. Put quotes round a name with commas.")
-            file, label = (row[column] if column < len(row) else "" for column in columns)
-            for cell in filter(UNWRITABLE.search, (file.strip(), label.strip())):
-                problem = f"{cell[:60]!r} holds a line break or a control character"
-                raise ValueError(f"{where}: {problem}. Remove it, or close a quote that was left open.")
-            if (file.strip().lower(), label.strip().lower()) != ("path", "label"):  # joined files repeat their header
-                yield reader.line_num, file, label
-    except UnicodeDecodeError as error:
-        raise ValueError(f'{path} is not UTF-8 text (see byte {error.start}). Save it as "CSV UTF-8".') from error
-    except csv.Error as error:
-        raise ValueError(f"{path} is not a readable CSV file: {error}. Look for a quote left open.") from error
+def _checked_rows(path: Path, table: Table) -> Iterator[tuple[int, list[str]]]:
+    """The rows, each at least as long as the header. Those that could be misread are refused."""
+    width = len(table.headings)
+    columns = [column for column in (table.path_column, table.label_column) if column is not None]
+    headings = [column_key(table.headings[column]) for column in columns]
+    is_text = path.suffix.lower() not in WORKBOOK_SUFFIXES
+    for line, cells in table.rows:
+        if is_text and any(cell.strip() for cell in cells[width:]):
+            advice = "Put quotes round a name with commas"
+            raise ValueError(f"{path}, line {line} has more cells than the header: {cells}. {advice}.")
+        cells = cells + [""] * (width - len(cells))
+        for cell in (cells[column] for column in columns):
+            if isinstance(cell, DateCell):
+                advice = "Format the column as text, and type it again"
+                raise ValueError(f"{path}, line {line}: the spreadsheet made a date of a name ({cell}). {advice}.")
+            if UNWRITABLE.search(cell.strip()):
+                problem = f"{cell.strip()[:60]!r} holds a line break or a control character"
+                raise ValueError(f"{path}, line {line}: {problem}. Remove it, or close a quote that was left open.")
+        # Joined files repeat their header.
+        if not all(column_key(cells[column]) == heading for column, heading in zip(columns, headings, strict=True)):
+            yield line, cells
 
 
-def _find_header(text: io.StringIO, path: Path) -> tuple[Any, list[str]]:
-    """A reader placed after the header. The separator is the one under which a header appears."""
-    for separator in ",;\t|":
-        text.seek(0)
-        reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
-        for row in islice(reader, MAX_ROWS_ABOVE_HEADER):
-            header = [cell.strip().lower() for cell in row]
-            if "path" in header and "label" in header:
-                if header.count("path") + header.count("label") > 2:
-                    raise ValueError(f"{path} has two `path` or two `label` columns. Rename one of them.")
-                return reader, header
-    text.seek(0)
-    raise ValueError(f"{path} needs a header with the columns `path` and `label`; it begins {text.readline(80)!r}.")
+def _is_set(cell: str, column: str, path: Path, line: int) -> bool:
+    if not (flag := FLAG.fullmatch(cell.strip())):
+        raise ValueError(
+            f"{path} needs a `label` column, or else a column of 0 and 1 for each class, but line {line} has "
+            f"{cell[:60]!r} under `{column}`. Call the column of labels `label`."
+        )
+    return flag["set"] is not None
+
+
+def _labels(path: StrPath, rows: list[SheetRow], rule: NameRule) -> tuple[list[str], np.ndarray, list[str]]:
+    """(distinct files, their labels, class names). Rows for one file must agree, or be unlabelled."""
+    labels, class_names = rule.number(row.label for row in rows)
+    label_of: dict[str, int] = {}
+    for row, label in zip(rows, labels.tolist(), strict=True):
+        earlier = label_of.get(row.file, -1)
+        if min(earlier, label) >= 0 and earlier != label:
+            both = f"both {class_names[earlier]!r} and {row.label!r}"
+            raise ValueError(f"{path}, line {row.line}: {row.file} is {both}. Keep one row.")
+        label_of[row.file] = max(earlier, label)
+    return list(label_of), np.array(list(label_of.values()), np.int64), class_names
+
+
+def _flags(rows: list[SheetRow], rule: NameRule) -> tuple[list[str], np.ndarray, list[str]]:
+    """(distinct files, their (N, C) flags, class names). A file that is listed twice has the flags of both rows."""
+    position = {file: place for place, file in enumerate(dict.fromkeys(row.file for row in rows))}
+    places = np.array([position[row.file] for row in rows for _ in row.names])
+    labels, class_names = rule.number(name for row in rows for name in row.names)
+    flags = np.zeros((len(position), len(class_names)), np.int64)
+    flags[places[labels >= 0], labels[labels >= 0]] = 1
+    return list(position), flags, class_names

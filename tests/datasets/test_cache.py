@@ -24,7 +24,6 @@ def test_values_come_back(values):
     cache = ItemCache("test")
     cache.put(values)
     assert cache.get([*values, "absent"]) == values
-    assert cache.missing([*values, "absent"]) == {"absent"}
 
 
 def test_more_keys_than_one_query_holds():
@@ -80,6 +79,6 @@ def test_a_disk_that_takes_no_more_says_what_to_do_and_keeps_what_it_has(monkeyp
     monkeypatch.setattr(
         sqlite3, "connect", lambda *args, **options: connect(*args, **options).execute(fault).connection
     )
-    with pytest.raises(OSError, match="Free some space.*COMBEMB_DATA"):
+    with pytest.warns(UserWarning, match="Free some space.*COMBEMB_DATA"):
         cache.put({"large": bytes(10**6)})
     assert cache.get([*VALUES, "large"]) == VALUES

@@ -4,10 +4,12 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from combemb_lib.datasets import files, load_dataset
+from combemb_lib.datasets import files, images, load_dataset
 from combemb_lib.datasets.files import SkippedFilesWarning
 
-pytestmark = pytest.mark.filterwarnings("error::combemb_lib.datasets.files.SkippedFilesWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::combemb_lib.datasets.SkippedFilesWarning", "ignore::combemb_lib.datasets.LabelWarning"
+)
 
 LAYOUTS = {
     "classes": {"cat/a.png": "cat", "big dog/b.JPG": "big dog", "c.bmp": "", "Unlabeled/deep/d.png": ""},
@@ -20,6 +22,12 @@ LAYOUTS = {
     "unzipped": {"trip/cat/a.png": "cat", "trip/dog/b.png": "dog", "trip/c.png": ""},
     "one class": {"cat/a.png": "cat"},
     "flat": {"a.png": "", "b.png": ""},
+    "parts by other names": {"training_set/cats/a.png": "cats", "test_set/cats/b.png": "cats", "Val2017/c.png": ""},
+    "prefixed parts": {"seg_train/seg_train/sea/a.png": "sea", "seg_test/seg_test/sea/b.png": "sea"},
+    "no parts": {"steam train/a.png": "steam train", "blood test/b.png": "blood test", "test2/c.png": "test2"},
+    "sorted and not": {"sorted/cat/a.png": "cat", "sorted/dog/b.png": "dog", "Unsorted/May/c.png": ""},
+    "a pile for each group": {"bird/wren/a.png": "bird/wren", "bird/unknown/b.png": "", "cat/c.png": "cat"},
+    "only a pile": {"unlabelled/May/a.png": "", "unlabelled/June/b.png": ""},
     "accents": {"cafe\u0301/e\u0301 1.png": "caf\u00e9", "007/a.png": "007", "NA/b.png": "NA"},
 }
 
@@ -72,6 +80,24 @@ def test_links_are_followed_but_not_in_circles(tmp_path, write_images):
     (tmp_path / "photos" / "cat" / "up").symlink_to(tmp_path / "photos")
     data = load_dataset(tmp_path / "photos")
     assert (len(data), data.class_names) == (2, ["cat", "dog"])
+
+
+def test_a_folder_that_was_read_before_is_reopened_without_opening_a_file(tmp_path, write_images, monkeypatch):
+    monkeypatch.setattr(images, "SETTLING_NS", -(10**12))
+    write_images(tmp_path, "cat/a.png", "dog/b.png")
+    load_dataset(tmp_path)
+    monkeypatch.setattr(images, "_hash_file", None)
+    monkeypatch.setattr(Image, "open", None)
+    assert load_dataset(tmp_path).inputs.shape == (2, 8, 8, 3)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such files")
+def test_pipes_and_dead_links_are_skipped(tmp_path, write_images):
+    write_images(tmp_path, "a.png")
+    os.mkfifo(tmp_path / "pipe.png")
+    (tmp_path / "loop.png").symlink_to(tmp_path / "loop.png")
+    with pytest.warns(SkippedFilesWarning, match="(?s)loop.png: too many.*pipe.png: a folder or special"):
+        assert len(load_dataset(tmp_path)) == 1
 
 
 def test_an_empty_or_oversized_folder_is_refused(tmp_path, write_images, monkeypatch):

@@ -4,46 +4,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from combemb_lib.datasets import ImageFiles, images
-from combemb_lib.datasets.images import decode
-
-SHAPE = (16, 24, 3)
-GREY = np.add.outer(np.arange(16) * 8, np.arange(24) * 5).astype(np.uint8)
-COLOUR = np.stack([GREY, 255 - GREY, GREY // 2], axis=2)
-
-
-@pytest.mark.parametrize(
-    ("name", "image", "expected"),
-    [
-        ("grey.png", Image.fromarray(GREY), GREY[..., None]),
-        ("sixteen.png", Image.fromarray(GREY.astype(np.uint16) * 257), GREY[..., None]),
-        ("twelve.tif", Image.fromarray(GREY.astype(np.uint16) * 16), GREY[..., None]),
-        ("float.tif", Image.fromarray(GREY / np.float32(255)), GREY[..., None]),
-        ("cmyk.JPG", Image.fromarray(COLOUR).convert("CMYK"), COLOUR),
-        ("palette.gif", Image.fromarray(COLOUR).quantize(), COLOUR),
-        ("opaque.webp", Image.fromarray(COLOUR).convert("RGBA"), COLOUR),
-        ("clear.png", Image.new("RGBA", (24, 16), (9, 9, 9, 0)), 255),
-        ("clear-grey.png", Image.new("LA", (24, 16), (9, 0)), 255),
-    ],
-)
-def test_every_mode_gives_the_picture_that_one_sees(tmp_path, name, image, expected):
-    image.save(tmp_path / name)
-    assert np.abs(decode(tmp_path / name, SHAPE).astype(int) - expected).mean() < 4
-
-
-@pytest.mark.parametrize("name", ["turned.jpg", "turned.tif", "turned.png"])
-def test_a_photograph_taken_sideways_is_turned_upright(tmp_path, name):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(np.rot90(COLOUR)).save(tmp_path / name, exif=exif, quality=95)
-    assert np.abs(decode(tmp_path / name, SHAPE).astype(int) - COLOUR).mean() < 4
+from combemb_lib.datasets import ImageFiles, images, load_dataset
 
 
 def test_files_index_like_an_array_and_are_decoded_once(tmp_path, write_images, monkeypatch):
     paths = write_images(tmp_path, "a.png", "b.png", "c.png")
     files, expected = ImageFiles(paths, (8, 8, 3)), np.stack([Image.open(path) for path in paths])
     assert files.shape == expected.shape and (np.asarray(files) == expected).all()
-    monkeypatch.delattr(images, "decode")
+    monkeypatch.delattr(images, "open_image")
     for rows in (1, -1, slice(1, None), [2, 0, 2], np.array([True, False, True]), slice(0)):
         assert np.array_equal(np.asarray(files[rows]), expected[rows])
 
@@ -68,3 +36,32 @@ def test_a_missing_or_damaged_file_is_named(tmp_path):
         np.asarray(ImageFiles([tmp_path / "text.png"]))
     with pytest.raises(ValueError, match="gone.png"):
         np.asarray(ImageFiles([tmp_path / "gone.png"]))
+
+
+def test_lack_of_memory_is_not_called_damage(tmp_path, write_images, monkeypatch):
+    def exhaust(*_):
+        raise MemoryError
+
+    files = ImageFiles(write_images(tmp_path, "a.png"))
+    monkeypatch.setattr(Image.Image, "resize", exhaust)
+    with pytest.raises(ValueError, match="a.png: out of memory"):
+        np.asarray(files)
+
+
+def test_files_are_read_without_a_usable_cache(tmp_path, write_images, monkeypatch):
+    (path,) = write_images(tmp_path, "photos/a.png")
+    monkeypatch.setenv("COMBEMB_DATA", str(path / "below a file"))
+    with pytest.warns(UserWarning, match="Cannot use the cache") as caught:
+        assert np.array_equal(load_dataset(tmp_path / "photos").inputs[0], Image.open(path))
+    assert len(caught) == 1
+
+
+def test_slow_files_are_read_in_threads_and_keep_their_order(tmp_path, write_images, monkeypatch):
+    paths = write_images(tmp_path, *(f"{number}.png" for number in range(20)))
+    monkeypatch.setattr(images, "QUICK_SECONDS", 1e-5)
+    assert np.array_equal(ImageFiles(paths, (8, 8, 3)), np.stack([Image.open(path) for path in paths]))
+
+
+def test_small_images_are_not_cached_enlarged(tmp_path, write_images, data_folder):
+    np.asarray(ImageFiles(write_images(tmp_path, "a.png")))
+    assert not list(data_folder.glob("cache/pixels*"))

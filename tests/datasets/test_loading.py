@@ -49,9 +49,9 @@ def test_npz(tmp_path):
     ("arrays", "message"),
     [
         ({"x": IMAGES}, r"holds \['x'\]"),
-        ({"images": IMAGES, "labels": [0, 1]}, "4 inputs but 2 labels"),
+        ({"images": IMAGES, "labels": [0, 1]}, "bad.npz: y must hold one label for each of X's 4 rows"),
         ({"images": IMAGES, "labels": np.array([0, 1, None, 1])}, "not of objects"),
-        ({"images": IMAGES, "labels": [0, 1, 2, -2]}, "label -2"),
+        ({"images": IMAGES, "labels": [0, 1, 2, -2]}, "y holds -2"),
         ({"images": IMAGES, "labels": [0, 1, 2, 0.5]}, "whole numbers"),
         ({"images": IMAGES, "labels": [0, 1, 2, 2], "class_names": ["a"]}, "need 3 class names"),
         ({"images": IMAGES - 128.0, "labels": [0] * 4}, "without normalising"),

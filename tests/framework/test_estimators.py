@@ -43,9 +43,7 @@ def test_every_method_fits_clones_and_saves(tmp_path, name, inputs):
     ("inputs", "labels", "settings", "cause"),
     [
         (X[0], Y, {}, "shape"),
-        (X[:0], Y[:0], {}, "empty"),
-        (IMAGES.transpose(0, 3, 1, 2), Y, {}, "channels last"),
-        (IMAGES / 255, Y, {}, "uint8"),
+        (X[:0], Y[:0], {}, "0 sample"),
         ({"a": 1}, Y, {}, "dict"),
         (np.where(X > 9, np.nan, X), Y, {}, "NaN"),
         (X, Y[1:], {}, "120 rows"),
