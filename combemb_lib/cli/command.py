@@ -1,12 +1,13 @@
 """The `combemb` command."""
 
 import argparse
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from combemb_lib.checks import did_you_mean
+from combemb_lib.checks import check_choice, did_you_mean
 from combemb_lib.cli import notebooks
 from combemb_lib.cli.copies import copy_to
 from combemb_lib.cli.parameters import Parameters
@@ -45,9 +46,10 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--to", type=Path, default=Path("runs"), help="folder for executed copies; default: %(default)s")
 
     measure = commands.add_parser("measure", help="run a study on the three reported splits and publish its results")
-    measure.add_argument("study", choices=["retrieval", "ablations", "discovery", "plus", "stress", "snapshots"])
-    measure.add_argument("datasets", nargs="+", metavar="DATASET", help="a benchmark's name or a path")
+    measure.add_argument("study", help="such as retrieval, ablations or discovery; `list` names them all")
+    measure.add_argument("datasets", nargs="*", metavar="DATASET", help="a benchmark's name or a path")
     measure.add_argument("--bits", nargs="+", type=int, default=[], help="default: the paper's lengths")
+    measure.add_argument("--seeds", nargs="+", type=int, default=[], help="default: 0")
     measure.add_argument("--rows", nargs="+", default=[], metavar="LABEL", help="such as GPQ CombEmb; default: all")
     measure.add_argument("--preset", help="a named recipe, such as paper; default: each method's defaults")
     measure.add_argument("--device", default="auto")
@@ -107,10 +109,16 @@ def _refresh(options: argparse.Namespace) -> None:
 
 def _measure(options: argparse.Namespace) -> None:
     from combemb_lib.experiments import Config  # the other commands start without torch
-    from combemb_lib.studies import measure
+    from combemb_lib.studies import STUDIES, measure
 
+    if options.study == "list":
+        return print(*STUDIES, sep="\n")
+    check_choice("study", options.study, STUDIES)
+    if not options.datasets:
+        raise ValueError(f"Name a data set, as in `combemb measure {options.study} groceries`.")
+    sys.path.append(os.getcwd())  # a row may name a class of the user's own, as module.Class
     for dataset in options.datasets:
         profile = "paper" if (options.preset or "").startswith("paper") else "quick"
         config = Config(dataset=dataset, profile=profile, preset=options.preset, device=options.device)
-        measure(options.study, config, options.bits, options.rows)
+        measure(options.study, config, options.bits, options.rows, options.seeds)
     print(f"Published in {RESULTS}")

@@ -4,12 +4,14 @@ Papermill alone only warns of a misspelt name, and passes `false` or `[12,24]` a
 """
 
 import ast
+import sys
 import warnings
 from contextlib import suppress
 from dataclasses import fields
 from difflib import get_close_matches
 from numbers import Real
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn, get_args, get_origin
 
 import yaml
@@ -110,7 +112,15 @@ class Parameters:
             for name, value in self._variables.items()
             if isinstance(value, str | int | float | list | dict | None)
             and not (name.startswith(("_", "PAPERMILL_")) or name in self._kinds or name in from_ipython)
+            and not _is_imported(name, self._variables)
         ]
+
+
+def _is_imported(name: str, variables: dict[str, Any]) -> bool:
+    """Whether `name` is some module's constant."""
+    modules = (module for module in list(sys.modules.values()) if isinstance(module, ModuleType))
+    others = (vars(module) for module in modules if vars(module) is not variables)
+    return any(name in other and other[name] is variables[name] for other in others)
 
 
 def _is_unattended(variables: dict[str, Any]) -> bool:
@@ -129,7 +139,9 @@ def read_parameter(name: str, value: Any, kind: Any) -> Any:
         items = _as_list(value)
         if not items:
             raise ValueError(f"{name} is empty. Give one value or a list.")
-        return items if kind is list else [read_parameter(name, item, *get_args(kind)) for item in items]
+        if kind is list:
+            return [_meaning(item) if isinstance(item, dict) else item for item in items]
+        return [read_parameter(name, item, *get_args(kind)) for item in items]
     meant = _meaning(value)
     if name == "split" and not isinstance(meant, Real):  # the novel classes themselves
         return _as_list(value)

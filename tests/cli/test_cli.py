@@ -21,7 +21,11 @@ output_dir = "out"
 # %%
 import sys
 from pathlib import Path
+from string import digits
 
+from combemb_lib.cli import Parameters
+
+params = Parameters(globals(), word=str)
 Path("seen.txt").write_text(repr(word))
 print("noise", file=sys.stderr)
 print("1%\\r100%", flush=True)
@@ -73,6 +77,17 @@ def test_names_and_mistakes():
     for arguments, message in (["99"], "06_retrieval"), (["06", "-p", "bitz", "12"], "Did you mean 'bits'"):
         with pytest.raises(SystemExit, match=message):
             cli.main(["run", *arguments])
+
+
+def test_measure_offers_the_library_s_studies_and_the_other_commands_start_without_torch(capsys):
+    from combemb_lib.studies import STUDIES
+
+    cli.main(["measure", "list"])
+    assert capsys.readouterr().out.split() == list(STUDIES)
+    for arguments, message in (["retreival", "digits"], "'retrieval'"), (["retrieval"], "Name a data set"):
+        with pytest.raises(SystemExit, match=message):
+            cli.main(["measure", *arguments])
+    subprocess.run([sys.executable, "-c", f"import sys, {cli.__name__}; assert 'torch' not in sys.modules"], check=True)
 
 
 def test_refresh_gives_the_same_tidy_bytes_twice_and_run_passes_values_as_typed(lesson, tmp_path):

@@ -79,6 +79,11 @@ def test_any_list_of_numbers(numbers, brackets, comma):
     assert read_parameter("bits", brackets.format(comma.join(map(str, numbers))), list[int]) == numbers
 
 
+def test_a_list_may_hold_dicts_of_settings():
+    methods = read_parameter("methods", "[pq, {method: gpq, settings: {learning_rate: 2e-4}}]", list)
+    assert methods == ["pq", {"method": "gpq", "settings": {"learning_rate": 2e-4}}]
+
+
 def test_smoke_figures_stay_out_of_the_real_folder_unless_it_is_named():
     assert notebook()["params"].output_dir == Path("figures")
     assert notebook(profile="smoke")["params"].output_dir == Path("runs/smoke")
