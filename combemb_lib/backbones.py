@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 BUILT_IN = ("adapter", "small", "vgg", "alexnet", "resnet18", "cifar-resnet18")
+SMALL_IMAGE_SIDE = 64
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _CIFAR = ((0.4927, 0.4852, 0.4489), (0.2471, 0.2438, 0.2625))
 
@@ -33,6 +34,13 @@ class Standardise(nn.Module):
         return (images - self.mean) / self.std
 
 
+class _Contiguous(nn.Module):
+    """Batches are stored channels last, which a user's `x.view(len(x), -1)` does not expect."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.contiguous()
+
+
 class Backbone(nn.Module):
     """`early` stages, then the `last` one, then `pool`: (B, ...) inputs to (B, width) features."""
 
@@ -49,13 +57,36 @@ class Backbone(nn.Module):
         self.early.requires_grad_(False)
 
 
+def choose_backbone(
+    requested: str | nn.Module, input_shape: Sequence[int], frozen: bool | None, pretrained: bool, trains: bool
+) -> tuple[str | nn.Module | None, bool]:
+    """The backbone that a method gets, never "auto", and whether it is frozen. `trains`: whether the method can."""
+    if isinstance(requested, nn.Module):
+        return copy.deepcopy(requested), bool(frozen) or not trains
+    if not isinstance(name := requested, str):
+        raise TypeError(f"backbone must be a name or a torch module, not {requested!r}.")
+    if requested == "auto" and len(input_shape) == 1:
+        return "adapter" if trains else None, False
+    if requested == "auto":
+        from_scratch = "small" if trains and not frozen else "pixels"
+        name = DINOV2 if pretrained and max(input_shape[:2]) > SMALL_IMAGE_SIDE else from_scratch
+    if name == "pixels" or not trains:
+        return name, True
+    is_pretrained_timm = pretrained and name.partition("@")[0] not in BUILT_IN
+    return name, is_pretrained_timm if frozen is None else frozen
+
+
 def build_backbone(source: str | nn.Module, input_shape: Sequence[int], pretrained: bool = True) -> Backbone:
     """Build a backbone for inputs of shape (D,) or (H, W, C).
 
     `source` is a built-in name, a timm name or a module, which is copied. "name@96" resizes images to 96 pixels.
     """
     if isinstance(source, nn.Module):
-        return _wrap(copy.deepcopy(source), [], input_shape)
+        return _wrap(copy.deepcopy(source), [_Contiguous()], input_shape)
+    return _named(source, input_shape, pretrained).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _named(source: str, input_shape: Sequence[int], pretrained: bool) -> Backbone:
     name, _, pixels = source.removeprefix("timm/").partition("@")
     if (name == "adapter") != (len(input_shape) == 1):
         raise ValueError(f"backbone={source!r} cannot read inputs of shape {tuple(input_shape)}. Try backbone='auto'.")
@@ -76,9 +107,23 @@ def build_backbone(source: str | nn.Module, input_shape: Sequence[int], pretrain
             resnet.conv1, resnet.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
             return _resnet18(resnet, Standardise(*_CIFAR, size))
     size = size or (224 if "dinov2" in name else None)  # timm's 518 pixels would cost five times as much
-    model = _timm(name, pretrained, **({"img_size": size} if size and name.startswith(("vit", "deit")) else {}))
-    config = model.pretrained_cfg
-    return _wrap(model, [Standardise(config["mean"], config["std"], size or config["input_size"][-1])], input_shape)
+    return _from_timm(name, size, input_shape, pretrained)
+
+
+def _from_timm(name: str, size: int | None, input_shape: Sequence[int], pretrained: bool) -> Backbone:
+    import timm
+
+    is_fixed = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
+    try:
+        model = _timm(name, pretrained, **({"img_size": size} if size and is_fixed else {}))
+        config = model.pretrained_cfg
+        standardise = Standardise(config["mean"], config["std"], size or config["input_size"][-1])
+        return _wrap(model, [standardise], input_shape)
+    except (AssertionError, RuntimeError, TypeError) as error:
+        if not size:
+            raise
+        usual = getattr(timm.get_pretrained_cfg(name), "input_size", ["a fixed number of"])[-1]
+        raise ValueError(f"{name} cannot read images of {size} pixels: it is made for {usual}. ({error})") from error
 
 
 def _timm(name: str, pretrained: bool, **options: Any) -> Any:

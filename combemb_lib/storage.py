@@ -3,17 +3,18 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 import xxhash
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 StrPath = str | os.PathLike[str]
 
 
@@ -22,23 +23,52 @@ class DamagedFileError(ValueError):
 
 
 class Storable:
-    """An object that `save` can hold at any depth. By default its state is its attributes."""
+    """An object that `save` can hold at any depth: `class Split(Storable, stored_as="split")`.
+
+    A file knows it by `stored_as` and holds its declared fields, by default those of the dataclass.
+    """
+
+    stored_as: ClassVar[str]
+
+    def __init_subclass__(cls, stored_as: str | None = None, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls.stored_as = stored_as or f"class {cls.__name__}"
+        owner = STORABLE.get(cls.stored_as, cls)
+        if stored_as and owner.__module__.startswith("combemb_lib.") and owner.__module__ != cls.__module__:
+            raise ValueError(f"The name {stored_as!r} belongs to the kit's {owner.__name__}. Choose another.")
+        STORABLE[cls.stored_as] = cls
+
+    @classmethod
+    def stored_fields(cls) -> list[str]:
+        return [field.name for field in fields(cls)]  # type: ignore[arg-type]
 
     def to_state(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return {name: getattr(self, name) for name in self.stored_fields()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
+        declared = set(cls.stored_fields())
+        faults = [f"lacks {name!r}" for name in sorted(declared - state.keys())]
+        faults += [f"has an unknown {name!r}" for name in sorted(state.keys() - declared)]
+        if faults:
+            raise ValueError(f"The stored {cls.__name__} {' and '.join(faults)}. Load it with the code that saved it.")
         restored = cls.__new__(cls)
         vars(restored).update(state)
         return restored
 
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        _STORABLE[cls.__name__] = cls
+
+STORABLE: dict[str, type[Storable]] = {}
+Restore = Callable[[str, dict[str, Any], int], Any]  # makes an object from its stored name, state and format version
 
 
-_STORABLE: dict[str, type[Storable]] = {}  # files name their classes, so a class's name is part of the format
+def stored_class(name: str) -> type[Storable]:
+    if name not in STORABLE:
+        raise ValueError(f"The file holds a {name}. Define or import that class, then load it again.")
+    return STORABLE[name]
+
+
+def _restore(name: str, state: dict[str, Any], version: int) -> Any:
+    return stored_class(name).from_state(state)
 
 
 @contextmanager
@@ -78,7 +108,7 @@ def save(path: StrPath, kind: str, value: Any) -> None:
         scratch.write_bytes(safetensors.numpy.save(arrays, header))
 
 
-def load(path: StrPath, kind: str) -> Any:
+def load(path: StrPath, kind: str, restore: Restore = _restore) -> Any:
     """Read what `save` wrote, after checking its kind, format version and checksum."""
     path = Path(path).expanduser()
     if not path.is_file():
@@ -98,7 +128,7 @@ def load(path: StrPath, kind: str) -> Any:
         raise DamagedFileError(damaged)
     if found != kind:
         raise DamagedFileError(f"{path} holds a saved {found}, not a saved {kind}.")
-    return _rebuild(json.loads(tree), arrays)
+    return _rebuild(json.loads(tree), arrays, lambda name, state: restore(name, state, version))
 
 
 def _checksum(tree: str, arrays: dict[str, np.ndarray]) -> str:
@@ -135,24 +165,25 @@ def _flatten(value: Any, arrays: dict[str, np.ndarray], canonical: bool = False)
             arrays[name := str(len(arrays))] = np.asarray(value, order="C")
             return {"array": name}
         case Storable():
-            return {"class": type(value).__name__, "state": flatten(value.to_state())}
+            return {"class": value.stored_as, "state": flatten(value.to_state())}
     raise TypeError(f"Cannot store a {type(value).__name__}: use arrays, numbers, text, lists and dicts.")
 
 
-def _rebuild(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _rebuild(tree: Any, arrays: dict[str, np.ndarray], restore: Callable[[str, dict[str, Any]], Any]) -> Any:
+    def rebuild(part: Any) -> Any:
+        return _rebuild(part, arrays, restore)
+
     match tree:
         case list():
-            return [_rebuild(item, arrays) for item in tree]
+            return [rebuild(item) for item in tree]
         case {"tuple": items}:
-            return tuple(_rebuild(items, arrays))
+            return tuple(rebuild(items))
         case {"dict": pairs}:
-            return dict(_rebuild(pairs, arrays))
+            return dict(rebuild(pairs))
         case {"items": items, "dtype": dtype}:
-            return np.array(_rebuild(items, arrays), dtype=dtype)
+            return np.array(rebuild(items), dtype=dtype)
         case {"array": name}:
             return arrays[name]
         case {"class": name, "state": state}:
-            if name not in _STORABLE:
-                raise ValueError(f"The file holds a {name}. Define or import that class, then load it again.")
-            return _STORABLE[name].from_state(_rebuild(state, arrays))
+            return restore(name, rebuild(state))
     return tree

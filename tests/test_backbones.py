@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
+from combemb_lib import CombEmb
 from combemb_lib.backbones import build_backbone
 
 
@@ -36,3 +38,27 @@ def test_a_module_is_copied():
 def test_an_unusable_backbone_is_named(name, shape, cause):
     with pytest.raises(ValueError, match=cause):
         build_backbone(name, shape)
+
+
+def test_a_users_network_may_flatten_with_view():
+    class Flattens(torch.nn.Conv2d):
+        def forward(self, images):
+            return super().forward(images).view(len(images), -1)
+
+    images = np.random.default_rng(0).integers(256, size=(20, 6, 6, 3), dtype=np.uint8)
+    for frozen in False, True:
+        model = CombEmb(backbone=Flattens(3, 2, 3), frozen=frozen, augment="none", steps=2)
+        assert len(model.fit(images, np.arange(20) % 2).encode(images)) == 20
+
+
+@pytest.mark.parametrize("frozen", [None, True])
+def test_pretrained_false_fetches_no_weights(monkeypatch, frozen):
+    monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *_, **__: pytest.fail("fetched"))
+    images = np.random.default_rng(0).integers(256, size=(8, 32, 32, 3), dtype=np.uint8)
+    model = CombEmb(backbone="test_convnext.r160_in1k@32", pretrained=False, frozen=frozen, steps=1)
+    assert model.fit(images, np.arange(8) % 2).frozen_ == bool(frozen)
+
+
+def test_a_model_of_fixed_input_size_takes_another():
+    backbone = build_backbone("swin_tiny_patch4_window7_224@96", (32, 32, 3), pretrained=False)
+    assert backbone(torch.rand(1, 3, 32, 32)).shape == (1, 768)

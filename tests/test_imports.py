@@ -12,6 +12,7 @@ ROOMS = [
     "checks",
     "locations",
     "storage",
+    "identity",
     "devices",
     "backbones",
     "datasets",

@@ -5,7 +5,7 @@ import numpy as np
 from combemb_lib.framework.base import Method
 
 
-class Chance(Method):
+class Chance(Method, stored_as="chance"):
     """Every image ties with every other, so the scores are those of a random order."""
 
     needs_labels = False
@@ -18,7 +18,7 @@ class Chance(Method):
         return np.ones((len(inputs), 1), np.float32)
 
 
-class Uncompressed(Chance):
+class Uncompressed(Chance, stored_as="features"):
     """Cosine similarity of the features as they are: the backbone's if one is set, else the pixels."""
 
     def _embed(self, inputs: np.ndarray) -> np.ndarray:

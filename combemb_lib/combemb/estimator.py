@@ -1,7 +1,6 @@
 """CombEmb: Kim, Kang and Han, "Open-Set Representation Learning through Combinatorial Embedding", CVPR 2023.
 
-The losses are reconstructed from the paper's supplement (docs/method.md). The defaults are ours, made for short
-schedules; the paper's settings are the "paper" preset.
+The defaults are ours, made for short schedules; the paper's settings are the "paper" presets.
 """
 
 import copy
@@ -13,8 +12,10 @@ from torch import nn
 
 from combemb_lib.checks import check_choice, check_number
 from combemb_lib.combemb import losses
-from combemb_lib.combemb.head import CombinatorialMethod
+from combemb_lib.combemb.combinatorial import CombinatorialMethod
+from combemb_lib.combemb.head import Encoding
 from combemb_lib.combemb.metaclasses import clustered_sets, random_sets
+from combemb_lib.framework.settings import learnt
 from combemb_lib.training import Batch, Terms
 
 _SPACES = ("combinatorial", "original")
@@ -23,35 +24,91 @@ _SPACES = ("combinatorial", "original")
 class CombEmb(CombinatorialMethod, name="combemb"):
     """The paper's method: L_meta + alpha L_sim + beta L_cons.
 
-    Table 1's variants are `positives_from="original"` (O->P), `anchors_from="combinatorial"` (C->C) and both (O->C).
     After `fit`, `meta_class_sets_` (M, S) holds each set's meta-class for each of `classes_`, and `pair_threshold_`
-    the gamma in use.
+    the gamma in use. To add a term to the loss, extend `_terms`.
+
+    Parameters
+    ----------
+    meta_classes
+        How the seen classes are grouped: "clustering" or "random".
+    subspace_width
+        Q: how many dimensions of the class embeddings each clustering sees.
+    temperature
+        tau, of the meta-class loss.
+    pair_threshold
+        gamma: the cosine from which two rows count as one class.
+    similarity_scale
+        kappa, which multiplies the cosines in the similarity loss. None takes M, the plain dot product.
+    meta_weight
+        The weight of the meta-class loss.
+    similarity_weight
+        alpha, the weight of the similarity loss.
+    consistency_weight
+        beta, the weight of the consistency loss.
+    positives_from
+        Where Eq. 5 compares rows: "combinatorial" (pi), or "original" (z), as in Table 1's O→P and O→C.
+    anchors_from
+        What Eq. 6 compares with pi: "original" (z), or "combinatorial" (pi), as in Table 1's C→C and O→C.
     """
 
     batch_size: int = 256
-    meta_classes: str = "clustering"  # or "random"
-    subspace_width: int = 50  # Q
-    temperature: float = 0.15  # tau
-    pair_threshold: float | None = None  # gamma; None rises from 0.8 to 0.9 as the seen classes go from 10 to 40
-    similarity_scale: float | None = 4.0  # kappa; None takes M, the plain dot product
+    meta_classes: str = "clustering"
+    subspace_width: int = 50
+    temperature: float = 0.15
+    pair_threshold: float | None = None
+    similarity_scale: float | None = 4.0
     meta_weight: float = 1.0
-    similarity_weight: float = 2.0  # alpha
-    consistency_weight: float = 12.5  # beta
-    positives_from: str = "combinatorial"  # where Eq. 5 compares rows
-    anchors_from: str = "original"  # what Eq. 6 compares with pi
+    similarity_weight: float = 2.0
+    consistency_weight: float = 12.5
+    positives_from: str = "combinatorial"
+    anchors_from: str = "original"
+
+    class_embeddings_: np.ndarray | None = learnt()
+    meta_class_sets_: np.ndarray = learnt()
+    pair_threshold_: float = learnt()
 
     takes_multi_label: ClassVar[bool] = True
+    collapse_advice: ClassVar[str] = "Lower learning_rate or consistency_weight, or raise pair_threshold"
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_choice("meta_classes", self.meta_classes, ("clustering", "random"))
-        check_choice("positives_from", self.positives_from, _SPACES)
-        check_choice("anchors_from", self.anchors_from, _SPACES)
-        check_number("subspace_width", self.subspace_width, 1)
-        check_number("temperature", self.temperature, 1e-6)
+    def _fit(self, inputs: Any, labels: np.ndarray) -> None:
         by_class_count = round(float(np.interp(len(self.classes_), (10, 40), (0.8, 0.9))), 3)
         self.pair_threshold_ = by_class_count if self.pair_threshold is None else self.pair_threshold
-        check_number("pair_threshold", self.pair_threshold_, 0, 1)
+        shape = self.n_sets_, self.n_levels_
+        if self.meta_classes == "random":
+            self.class_embeddings_ = None
+            self.meta_class_sets_ = random_sets(len(self.classes_), *shape, self.seed_)
+        else:
+            self.class_embeddings_ = self._train_base_classifier(inputs, labels)
+            self.meta_class_sets_ = clustered_sets(self.class_embeddings_, *shape, self.subspace_width, self.seed_)
+        self._sets = torch.from_numpy(self.meta_class_sets_).to(self._device)
+        self._train(self._losses, batches=self._batches(inputs, labels))
+
+    def _losses(self, batch: Batch) -> Terms:
+        first = self._forward(batch.views[0])
+        with torch.no_grad():
+            second = self._forward(batch.views[1])
+        return self._terms(batch, first, second)
+
+    def _terms(self, batch: Batch, first: Encoding, second: Encoding) -> Terms:
+        """Eq. 8, from the two views. The batch lists its n labelled rows first; `second` has no gradient."""
+        n, (subvectors, scores, embedding) = batch.n_labelled, first
+        spaces = {"original": subvectors, "combinatorial": embedding}
+
+        targets = losses.meta_targets(batch.labels, self._sets, self.n_levels_)
+        meta = losses.meta_loss(scores[:n], targets, self.temperature)
+
+        positives = losses.pseudo_positives(spaces[self.positives_from], n, self.pair_threshold_)
+        scale = self.n_sets_ if self.similarity_scale is None else self.similarity_scale
+        similarity = losses.similarity_loss(spaces[self.anchors_from][n:], embedding, positives, scale)
+
+        consistency = losses.consistency_loss(self.network_["predictor"](embedding), second.embedding)
+        return {
+            "meta": self.meta_weight * meta,
+            "similarity": self.similarity_weight * similarity,
+            "consistency": self.consistency_weight * consistency,
+            "watch_distinct_codes": losses.distinct_codes(scores),
+            "watch_positive_share": positives.count_nonzero() / max(positives.numel(), 1),
+        }
 
     def _heads(self, width: int) -> dict[str, nn.Module]:
         size = self.n_sets_ * self.piece_width
@@ -60,17 +117,7 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         )
         return {**super()._heads(width), "predictor": predictor}
 
-    def _fit(self, inputs: Any, labels: np.ndarray) -> None:
-        shape = self.n_sets_, self.n_levels_
-        if self.meta_classes == "random":
-            self.meta_class_sets_ = random_sets(len(self.classes_), *shape, self.seed_)
-        else:
-            self.class_embeddings_ = self._train_base_classifier()
-            self.meta_class_sets_ = clustered_sets(self.class_embeddings_, *shape, self.subspace_width, self.seed_)
-        self._sets = torch.from_numpy(self.meta_class_sets_).to(self._device)
-        self._train(self._losses)
-
-    def _train_base_classifier(self) -> np.ndarray:
+    def _train_base_classifier(self, inputs: Any, labels: np.ndarray) -> np.ndarray:
         """Train an ordinary classifier on a copy of the backbone. Its (S, width) weight rows embed the classes."""
         backbone = copy.deepcopy(self.network_["backbone"])
         classifier = nn.Linear(backbone.width, len(self.classes_))
@@ -83,29 +130,18 @@ class CombEmb(CombinatorialMethod, name="combemb"):
             logits = classifier(self._features(batch.views[0], backbone))
             return {"classification": losses.soft_cross_entropy(logits, targets)}
 
-        batches = self._batches(size=self.batch_size // 2, labelled_share=1, n_views=1)
+        batches = self._batches(inputs, labels, size=self.batch_size // 2, labelled_share=1, n_views=1)
         # Short and slow: a converged classifier spreads its rows evenly and forgets which classes are alike.
         optimiser = self._adamw([{"params": network.parameters(), "lr": self.learning_rate / 10}])
         steps = max(self._length(batches) // 8, 1)
         self._train(classification, "classifier", batches=batches, steps=steps, network=network, optimiser=optimiser)
         return classifier.weight.detach().cpu().numpy()
 
-    def _losses(self, batch: Batch) -> Terms:
-        n_labelled = batch.n_labelled
-        pieces, scores, embedding = self._forward(batch.views[0])
-        with torch.no_grad():
-            other_view = self._forward(batch.views[1])[2]
-        spaces = {"original": pieces, "combinatorial": embedding}
-        positives = losses.pseudo_positives(spaces[self.positives_from], n_labelled, self.pair_threshold_)
-        scale = self.n_sets_ if self.similarity_scale is None else self.similarity_scale
-        targets = losses.meta_targets(batch.labels, self._sets, self.n_levels_)
-        meta = losses.meta_loss(scores[:n_labelled], targets, self.temperature)
-        similarity = losses.similarity_loss(spaces[self.anchors_from][n_labelled:], embedding, positives, scale)
-        consistency = losses.consistency_loss(self.network_["predictor"](embedding), other_view)
-        return {
-            "meta": self.meta_weight * meta,
-            "similarity": self.similarity_weight * similarity,
-            "consistency": self.consistency_weight * consistency,
-            "watch_distinct_codes": losses.distinct_codes(scores),
-            "watch_positive_share": positives.count_nonzero() / max(positives.numel(), 1),
-        }
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("meta_classes", self.meta_classes, ("clustering", "random"))
+        check_choice("positives_from", self.positives_from, _SPACES)
+        check_choice("anchors_from", self.anchors_from, _SPACES)
+        check_number("subspace_width", self.subspace_width, 1)
+        check_number("temperature", self.temperature, 1e-6)
+        check_number("pair_threshold", self.pair_threshold or 0, 0, 1)

@@ -1,79 +1,51 @@
-"""What CombEmb and its extensions share: pieces, prototypes, and the codes and embedding that follow from them."""
+"""From a backbone's features to subvectors z, scores s and the combinatorial embedding pi. The code is argmax_k s.
 
-from typing import Any
+Shapes: B batch, M meta-class sets, K meta-classes a set, D the width of a subvector. Scores are laid out with B last
+in memory, because a softmax over a few K is several times slower when K is last.
+"""
 
-import numpy as np
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
-from combemb_lib.checks import check_number
-from combemb_lib.combemb.losses import combinatorial_embedding, prototype_scores, unit
-from combemb_lib.combemb.metaclasses import code_shape
-from combemb_lib.framework.base import CodeMethod
-from combemb_lib.framework.neural import NeuralMethod
+
+def unit(vectors: Tensor) -> Tensor:
+    """Scale to unit length along the last axis."""
+    return vectors * (vectors.square().sum(-1, keepdim=True) + 1e-12).rsqrt()
+
+
+def prototype_scores(subvectors: Tensor, prototypes: Tensor) -> Tensor:
+    """s_mk = <z_m, t_mk>: (B, M, D) and (M, K, D) give (B, M, K)."""
+    return torch.bmm(prototypes, subvectors.permute(1, 2, 0)).permute(2, 0, 1)
+
+
+def combinatorial_embedding(scores: Tensor, prototypes: Tensor, sharpness: float) -> Tensor:
+    """pi(z), (B, M * D): each set's prototypes, averaged under softmax(lambda * s), side by side."""
+    weights = (sharpness * scores.permute(1, 2, 0)).softmax(1)  # (M, K, B)
+    averages = torch.bmm(weights.transpose(1, 2), prototypes)  # (M, B, D)
+    return averages.transpose(0, 1).flatten(1)
+
+
+class Encoding(NamedTuple):
+    """What the head makes of one view of a batch."""
+
+    subvectors: Tensor  # z, (B, M * D); each of the M has unit length
+    scores: Tensor  # s, (B, M, K)
+    embedding: Tensor  # pi, (B, M * D)
 
 
 class CombinatorialHead(nn.Module):
-    """One linear layer that gives M unit pieces, and K prototypes for each."""
+    """One linear layer that gives M subvectors, and a codebook of K prototypes for each."""
 
-    def __init__(self, width: int, n_sets: int, n_meta_classes: int, piece_width: int) -> None:
+    def __init__(self, width: int, n_sets: int, n_meta_classes: int, subvector_width: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(width, n_sets * piece_width)
-        self.raw_prototypes = nn.Parameter(torch.randn(n_sets, n_meta_classes, piece_width))
+        self.linear = nn.Linear(width, n_sets * subvector_width)
+        self.raw_prototypes = nn.Parameter(torch.randn(n_sets, n_meta_classes, subvector_width))
 
-    def forward(self, features: Tensor, sharpness: float) -> tuple[Tensor, Tensor, Tensor]:
-        """The pieces z (B, M * D), the scores s (B, M, K) and the combinatorial embedding pi (B, M * D)."""
+    def forward(self, features: Tensor, sharpness: float) -> Encoding:
         prototypes = unit(self.raw_prototypes)
-        pieces = unit(self.linear(features).unflatten(1, (len(prototypes), -1)))
-        scores = prototype_scores(pieces, prototypes)
-        return pieces.flatten(1), scores, combinatorial_embedding(scores, prototypes, sharpness)
-
-
-class CombinatorialMethod(NeuralMethod, CodeMethod):
-    """A network with a combinatorial head. Subclasses write `_losses`, on what `_forward` gives."""
-
-    n_meta_classes: int = 4  # K
-    piece_width: int = 12  # D
-    sharpness: float = 20.0  # lambda
-    prototype_rate: float = 10.0  # the prototypes' learning rate, as a multiple of the rest's
-
-    def pieces(self, X: Any) -> np.ndarray:
-        """z, (N, M, D): the unit pieces, before they meet the prototypes."""
-        inputs = self._read(X)
-        return self._predict(lambda view: self._forward(view)[0], inputs).reshape(len(inputs), self.n_sets_, -1)
-
-    @property
-    def prototypes_(self) -> np.ndarray:
-        """t, (M, K, D), of unit length."""
-        return unit(self.network_["head"].raw_prototypes).detach().cpu().numpy()
-
-    def _forward(self, view: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """A view's pieces z, scores s and combinatorial embedding pi."""
-        return self.network_["head"](self._features(view), self.sharpness)
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_number("piece_width", self.piece_width, 2)
-        self.n_sets_, self.n_levels_ = self._code_shape()
-
-    def _code_shape(self) -> tuple[int, int]:
-        return code_shape(self.bits, self.n_meta_classes, len(self.classes_))
-
-    def _heads(self, width: int) -> dict[str, nn.Module]:
-        return {"head": CombinatorialHead(width, self.n_sets_, self.n_levels_, self.piece_width)}
-
-    def _optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
-        return self._grouped_adamw(network, backbone_rate=1.0)
-
-    def _grouped_adamw(self, network: Any, backbone_rate: float) -> torch.optim.Optimizer:
-        backbone, prototypes = list(network["backbone"].parameters()), [network["head"].raw_prototypes]
-        grouped = {*backbone, *prototypes}
-        rest = [parameter for parameter in network.parameters() if parameter not in grouped]
-        groups = [(backbone, backbone_rate), (rest, 1.0), (prototypes, self.prototype_rate)]
-        return self._adamw([{"params": members, "lr": rate * self.learning_rate} for members, rate in groups])
-
-    def _embed(self, inputs: Any) -> np.ndarray:
-        return self._predict(lambda view: unit(self._forward(view)[2]), inputs)
-
-    def _score_tables(self, inputs: Any) -> np.ndarray:
-        return self._predict(lambda view: self._forward(view)[1].contiguous(), inputs)
+        subvectors = unit(self.linear(features).unflatten(1, (len(prototypes), -1)))
+        scores = prototype_scores(subvectors, prototypes)
+        embedding = combinatorial_embedding(scores, prototypes, sharpness)
+        return Encoding(subvectors.flatten(1), scores, embedding)

@@ -1,27 +1,15 @@
-"""CombEmb's embedding and losses, as functions of tensors. The equations are reconstructed: see docs/method.md.
+"""CombEmb's losses, as functions of tensors. `from combemb_lib import losses` gives these and the head's functions.
 
-Shapes: B batch, U its unlabelled rows, M meta-class sets, K meta-classes a set, D the width of a piece.
+Shapes: B batch, U its unlabelled rows, S seen classes, M meta-class sets, K meta-classes a set.
 """
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-
-def unit(vectors: Tensor) -> Tensor:
-    """Scale to unit length along the last axis."""
-    return vectors * (vectors.square().sum(-1, keepdim=True) + 1e-12).rsqrt()
-
-
-def prototype_scores(pieces: Tensor, prototypes: Tensor) -> Tensor:
-    """s_mk = <z_m, t_mk> for all heads in one contraction: (B, M, D) and (M, K, D) give (B, M, K)."""
-    return torch.bmm(prototypes, pieces.permute(1, 2, 0)).permute(2, 0, 1)
-
-
-def combinatorial_embedding(scores: Tensor, prototypes: Tensor, sharpness: float) -> Tensor:
-    """pi(z), (B, M * D): each set's prototypes, averaged under softmax(lambda * s), side by side."""
-    weights = (sharpness * scores.permute(1, 2, 0)).softmax(1)  # with B last, a softmax over few K is far faster
-    return torch.bmm(weights.transpose(1, 2), prototypes).transpose(0, 1).flatten(1)
+from combemb_lib.combemb.head import combinatorial_embedding as combinatorial_embedding
+from combemb_lib.combemb.head import prototype_scores as prototype_scores
+from combemb_lib.combemb.head import unit
 
 
 def soft_cross_entropy(logits: Tensor, weights: Tensor) -> Tensor:
@@ -64,7 +52,7 @@ def consistency_loss(prediction: Tensor, other_view: Tensor) -> Tensor:
 
 def distinct_codes(scores: Tensor) -> Tensor:
     """How many different codes a batch uses, counted in fixed shapes through a hash of each code."""
-    digits = scores.detach().permute(1, 2, 0).max(1).indices
-    multipliers = torch.arange(3, len(digits) + 3, device=digits.device) ** 23 % 1_000_000_000_039
-    hashes = (digits * multipliers[:, None]).sum(0).sort().values
+    codes = scores.detach().permute(1, 2, 0).max(1).indices  # (M, B)
+    scattered = torch.arange(1, len(codes) + 1, device=codes.device).sin()
+    hashes = (codes * (scattered * 2.0**30).long()[:, None]).sum(0).sort().values
     return F.pad(hashes.diff() != 0, (1, 0), value=True).sum().float()

@@ -80,13 +80,13 @@ def _separate_codewords(sets: np.ndarray, n_groups: int) -> np.ndarray:
         if owners[old] == 1 or len(owners) == n_groups**n_sets:
             continue
         changes = (
-            (list(places), digits)
+            (list(places), subcodes)
             for distance in range(1, n_sets + 1)
             for places in combinations(range(n_sets), distance)
-            for digits in product(range(n_groups), repeat=distance)
+            for subcodes in product(range(n_groups), repeat=distance)
         )
-        for places, digits in changes:
-            sets[places, seen] = digits
+        for places, subcodes in changes:
+            sets[places, seen] = subcodes
             if tuple(sets[:, seen]) not in owners and len(set(map(_partition, sets))) >= n_distinct:
                 break
             sets[:, seen] = old

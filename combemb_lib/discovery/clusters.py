@@ -15,7 +15,7 @@ from combemb_lib.storage import Storable
 
 
 @dataclass
-class Clusters(Storable):
+class Clusters(Storable, stored_as="clusters"):
     """The groups found among N images. Clusters 0..S-1 are the seen classes, and the rest are new."""
 
     groups: np.ndarray  # (N,) int64

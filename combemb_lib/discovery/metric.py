@@ -15,7 +15,7 @@ _MAX_INPUT_WIDTH = 768  # wider features are first reduced by PCA
 
 
 @dataclass
-class Rescaling(Storable):
+class Rescaling(Storable, stored_as="rescaling"):
     """Centres features and gives their coordinates a mean variance of 1."""
 
     centre: np.ndarray
@@ -31,7 +31,7 @@ class Rescaling(Storable):
 
 
 @dataclass
-class Metric(Storable):
+class Metric(Storable, stored_as="metric"):
     """Maps (N, D) features to (N, d + 1) unit vectors, whose cosines compare them."""
 
     centre: np.ndarray  # (D,)

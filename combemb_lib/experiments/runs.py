@@ -21,11 +21,10 @@ from filelock import FileLock, Timeout
 
 from combemb_lib import storage
 from combemb_lib.datasets import Dataset, Split
-from combemb_lib.datasets.images import content_of
-from combemb_lib.devices import resolve_device
-from combemb_lib.experiments.code_identity import code_fingerprint
+from combemb_lib.devices import describe_device
 from combemb_lib.experiments.config import Config, as_text, class_count
 from combemb_lib.experiments.scoring import grouping_scores, retrieval_scores
+from combemb_lib.identity import identity_of
 from combemb_lib.locations import CHECKOUT, data_dir
 from combemb_lib.methods import Method, load_model
 from combemb_lib.training import Callback
@@ -68,7 +67,7 @@ def run(config: Config, callback: Callback | None = None) -> Result:
     folder = _folder(model, data, split)
     n_classes = class_count(data) if config.count_given else None
     score = retrieval_scores if config.task == "retrieval" else partial(grouping_scores, n_classes=n_classes)
-    path = folder / f"{config.task}-{storage.fingerprint(data.labels, split, code_fingerprint(score))}.safetensors"
+    path = folder / f"{config.task}-{identity_of(data.labels, split, score)}.safetensors"
 
     if (stored := read_cached(path, "result")) is None:  # reading needs no lock, so a read-only cache still serves
         with _locked(folder):
@@ -101,10 +100,7 @@ def keep(save: Callable[[], None]) -> None:
 
 
 def _folder(model: Method, data: Dataset, split: Split) -> Path:
-    settings = {name: value for name, value in sorted(model.get_params(deep=False).items()) if name != "device"}
-    inputs = content_of(data.inputs)
-    method = code_fingerprint(type(model), settings)  # its `version` is one of the class's constants
-    return data_dir() / "runs" / storage.fingerprint(method, inputs, split.train, split.training_labels(data.labels))
+    return data_dir() / "runs" / model.run_key(data.inputs[split.train], split.training_labels(data.labels))
 
 
 @contextmanager
@@ -149,7 +145,7 @@ def _fitted(
     cost = {
         "settings": as_text({name: value for name, value in model.get_params(deep=False).items() if name != "device"}),
         "version": _version(),
-        "hardware": _hardware(resolve_device(model.device)),
+        "hardware": describe_device(model.device),
         "seconds": round(time.perf_counter() - started, 1),
         "cpu_seconds": round(time.process_time() - cpu_started, 1),
     }
@@ -160,13 +156,6 @@ def _fitted(
 
     keep(save)
     return model, cost
-
-
-def _hardware(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    processor = torch.cpu.get_capabilities().get("cpu_name", "CPU")
-    return f"{processor}, MPS" if device.type == "mps" else f"{processor}, threads: {torch.get_num_threads()}"
 
 
 @cache

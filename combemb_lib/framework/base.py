@@ -2,61 +2,77 @@
 
 import copy
 import secrets
-from contextvars import ContextVar
+import warnings
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
+import torch
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.preprocessing import normalize
+from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
 from combemb_lib import storage
-from combemb_lib.backbones import DINOV2
-from combemb_lib.checks import check_choice, check_number
+from combemb_lib.backbones import choose_backbone
 from combemb_lib.datasets.features import frozen_features
-from combemb_lib.datasets.images import as_image_files
-from combemb_lib.datasets.inputs import Inputs, check_inputs, encode_labels
+from combemb_lib.datasets.images import as_image_files, content_of
+from combemb_lib.datasets.inputs import Inputs, check_inputs, encode_labels, is_labelled
 from combemb_lib.devices import resolve_device
 from combemb_lib.discovery import Clusters, discover
 from combemb_lib.framework.found import Discovery
-from combemb_lib.retrieval import Index
+from combemb_lib.framework.settings import check_annotations, learnt, with_inherited_parameters
+from combemb_lib.identity import identity_of
+from combemb_lib.retrieval import Index, mean_average_precision
 from combemb_lib.storage import Storable, StrPath
 from combemb_lib.training import Callback
-from combemb_lib.training.checkpoints import to_arrays, to_tensors
+from combemb_lib.training.checkpoints import Checkpoints, to_arrays, to_tensors
 
 METHODS: dict[str, type["Method"]] = {}
-_GIVEN_BACKBONE: ContextVar[nn.Module | None] = ContextVar("backbone", default=None)
-SMALL_IMAGE_SIDE = 64  # above this, backbone="auto" is a frozen DINOv2
+_SCORED_ROWS = 4000
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False)
-class _Settings:
-    """Turns each subclass's annotated attributes into constructor keywords."""
-
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        dataclass(cls, kw_only=True, eq=False, repr=False)
-
-
-class Method(_Settings, Storable, BaseEstimator):
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(learnt,))
+@dataclass(kw_only=True, eq=False, repr=False)
+class Method(Storable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A method learns from partly labelled features or images. Subclasses write `_fit` and `_embed`.
 
-    `class Mine(Method, name="mine")` enters `METHODS`.
+    Annotated attributes become keywords, and `class Mine(Method, name="mine")` enters `METHODS`.
+
+    Parameters
+    ----------
+    backbone
+        What turns an input into features: "auto", "pixels", a built-in name such as "resnet18@96", a timm name, or a
+        module. `backbone_` holds what "auto" became.
+    device
+        "auto" (CUDA, else MPS, else the CPU), or any torch device.
+    random_state
+        The seed. None draws one, which `seed_` then holds.
     """
 
-    backbone: str | nn.Module = "auto"  # "pixels", a built-in name, a timm name or a module
-    device: str = "auto"
+    backbone: str | nn.Module = "auto"
+    device: str | torch.device = "auto"
     random_state: int | None = 0
 
+    classes_: np.ndarray = learnt()
+    input_shape_: tuple[int, ...] = learnt()
+    seed_: int = learnt()
+    backbone_: str | nn.Module | None = learnt()
+    frozen_: bool = learnt()
+
     name: ClassVar[str]
-    version: ClassVar[int] = 1  # part of a checkpoint's key: raise it when the method's training changes
+    title: ClassVar[str]  # as tables and figures print it
+    version: ClassVar[int] = 1  # part of a run's key: raise it after a change that the key cannot see
     needs_labels: ClassVar[bool] = True
     takes_multi_label: ClassVar[bool] = False
+    shared_settings: ClassVar[frozenset[str]] = frozenset({"backbone", "n_classes"})  # mean the same in any method
 
-    def __init_subclass__(cls, name: str | None = None, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        cls.name = name or cls.__name__
+    def __init_subclass__(cls, name: str | None = None, title: str | None = None, **keywords: Any) -> None:
+        super().__init_subclass__(**{"stored_as": name} | keywords)
+        cls.__doc__ = with_inherited_parameters(cls)
+        dataclass(cls, kw_only=True, eq=False, repr=False)
+        cls.name, cls.title = name or cls.__name__, title or cls.__name__
         if name:
             METHODS[name] = cls
 
@@ -68,15 +84,24 @@ class Method(_Settings, Storable, BaseEstimator):
         `callback` receives the training's progress. With `checkpoint_dir`, the same call resumes a stopped fit.
         A fit that fails leaves the model as it was.
         """
-        inputs = check_inputs(X)
-        classes, labels = encode_labels(np.full(len(inputs), -1) if y is None else y, len(inputs))
-        model = type(self)(**self.get_params(deep=False))
-        model.classes_, model.input_shape_ = classes, tuple(inputs.shape[1:])
+        model, inputs = type(self)(**self.get_params(deep=False)), check_inputs(X)
+        model.classes_, labels = encode_labels(np.full(len(inputs), -1) if y is None else y, len(inputs))
+        model.input_shape_ = tuple(inputs.shape[1:])
+        model._check_columns(X, inputs, reset=True)
+        model.backbone_, model.frozen_ = model._choose_backbone()
         model._check_settings()
         model._check_labels(labels)
-        model.seed_ = secrets.randbits(31) if self.random_state is None else int(self.random_state)
-        model._run_fit(model._prepare(inputs), labels, callback, checkpoint_dir)
-        self.__dict__ = model.__dict__
+
+        folder = None if checkpoint_dir is None else Path(checkpoint_dir).expanduser()
+        checkpoints = Checkpoints(folder and folder / model.run_key(inputs, y))
+        model.seed_ = checkpoints.first(secrets.randbits(31)) if self.random_state is None else int(self.random_state)
+        model._run_fit(inputs, labels, callback, checkpoints)
+        checkpoints.delete()
+
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        vars(self).update(vars(model))
+        self._check_result(inputs)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -95,10 +120,24 @@ class Method(_Settings, Storable, BaseEstimator):
         self.discovery_ = Discovery(self, self._cluster(inputs, labels, n_classes), classes)
         return self.discovery_.clusters.groups
 
+    def score(self, X: Any, y: Any) -> float:
+        """mAP of half of the labelled rows searching the other half. For novel classes, see `hidden_class_score`."""
+        embedding = normalize(self.transform(X))
+        labels = encode_labels(y, len(embedding))[1]
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(is_labelled(labels)))[:_SCORED_ROWS]
+        database, queries = np.array_split(rows, 2)
+        return mean_average_precision(embedding[queries] @ embedding[database].T, labels[queries], labels[database])
+
     def save(self, path: StrPath) -> None:
         """Write the fitted model to one file, which `load_model` reads."""
         check_is_fitted(self)
         storage.save(path, "model", self)
+
+    def run_key(self, X: Inputs, y: Any) -> str:
+        """A hash of all that shapes the fit: the method's code, its settings but the device, and the data."""
+        settings = sorted(item for item in self.get_params(deep=False).items() if item[0] != "device")
+        labels = None if y is None else encode_labels(y, len(X))
+        return identity_of(type(self), settings, content_of(X), labels)
 
     # What subclasses write. `inputs` have passed through the frozen backbone, if any; `labels` are 0..S-1 or -1.
 
@@ -119,42 +158,34 @@ class Method(_Settings, Storable, BaseEstimator):
         return clusters.assign(self._embed(inputs))
 
     def _check_settings(self) -> None:
-        """Check each setting against its annotation; numbers must not be negative. Subclasses add their own rules."""
-        for field in fields(self):  # type: ignore[arg-type]
-            value = getattr(self, field.name)
-            if field.type in (int, float) or (field.type in (int | None, float | None) and value is not None):
-                check_number(field.name, value, whole=field.type in (int, int | None))
-            elif field.type is bool:
-                check_choice(field.name, value, (True, False))
-        if not isinstance(self.backbone, str | nn.Module):
-            raise TypeError(f"backbone must be a name or a torch module, not {self.backbone!r}.")
+        """Raise an error for an unusable setting, and change nothing."""
+        check_annotations(self)
         resolve_device(self.device)
 
-    def _frozen_backbone(self) -> str | nn.Module | None:
-        """What turns inputs into fixed features before the method sees them; None if nothing does."""
-        return self._chosen_backbone()
-
-    def _chosen_backbone(self) -> str | nn.Module | None:
-        if self.backbone != "auto":
-            return self.backbone
-        if len(self.input_shape_) == 1:
-            return None
-        return DINOV2 if max(self.input_shape_[:2]) > SMALL_IMAGE_SIDE else "pixels"
+    def _check_result(self, inputs: Inputs) -> None:
+        """Warn if the fit has come to nothing."""
 
     # The shared machinery.
 
-    def _run_fit(self, inputs: Inputs, labels: np.ndarray, callback: Callback | None, folder: StrPath | None) -> None:
-        self._fit(inputs, labels)
+    def _choose_backbone(self) -> tuple[str | nn.Module | None, bool]:
+        return choose_backbone(self.backbone, self.input_shape_, frozen=True, pretrained=True, trains=False)
+
+    def _run_fit(self, inputs: Inputs, labels: np.ndarray, callback: Callback | None, checkpoints: Checkpoints) -> None:
+        self._fit(self._frozen_features(inputs), labels)
 
     def _check_labels(self, labels: np.ndarray) -> None:
-        method = type(self).__name__
         if len(labels) < 2:
-            raise ValueError(f"{method} needs at least two rows, but X has one.")
+            raise ValueError(f"{self.title} needs at least two rows, but X has one sample.")
         if labels.ndim == 2 and not self.takes_multi_label:
-            raise ValueError(f"{method} needs one label a row, but y is multi-label.")
+            raise ValueError(f"{self.title} needs one label a row, but y is multi-label.")
         if self.needs_labels and len(self.classes_) < 2:
             found = f"only one seen class, {self.classes_[0]}" if len(self.classes_) else "no labelled rows"
-            raise ValueError(f"y has {found}. {method} needs labelled rows of at least two classes.")
+            raise ValueError(f"y has {found}. {self.title} needs labelled rows of at least two classes.")
+
+    def _check_columns(self, X: Any, inputs: Inputs, reset: bool) -> None:
+        """Note, or compare with the fit's, the number of features and a table's column names."""
+        if inputs.ndim == 2 == len(self.input_shape_) + 1:
+            validate_data(self, X if hasattr(X, "columns") else inputs, reset=reset, skip_check_array=True)
 
     def _read(self, X: Any) -> Inputs:
         """Check new inputs against those of the fit, and prepare them in the same way."""
@@ -162,53 +193,81 @@ class Method(_Settings, Storable, BaseEstimator):
         inputs = check_inputs(X)
         if len(self.input_shape_) == 3 and not isinstance(inputs, np.ndarray):
             inputs = as_image_files(inputs, self.input_shape_)
+        self._check_columns(X, inputs, reset=False)
         if tuple(inputs.shape[1:]) != self.input_shape_:
             raise ValueError(f"The model was fitted on rows of shape {self.input_shape_}, but X is {inputs.shape}.")
-        return self._prepare(inputs)
+        return self._frozen_features(inputs)
 
-    def _prepare(self, inputs: Inputs) -> Inputs:
-        backbone = self._frozen_backbone()
-        if backbone is None:
+    def _frozen_features(self, inputs: Inputs, **options: Any) -> Any:
+        """What the frozen backbone makes of `inputs`. Without one, they pass unchanged."""
+        if self.backbone_ is None or not self.frozen_:
             return inputs
-        if backbone == "pixels":
+        if self.backbone_ == "pixels":
             return np.asarray(inputs).reshape(len(inputs), -1) / np.float32(255)
-        return frozen_features(inputs, backbone, self.device)
+        return frozen_features(inputs, self.backbone_, self.device, **options)
 
-    def to_state(self) -> dict[str, Any]:
-        state = dict(vars(self))
-        if isinstance(self.backbone, nn.Module):
-            state["backbone"] = to_arrays(self.backbone.state_dict())  # its code cannot be stored without pickle
-        if discovery := state.pop("discovery_", None):
-            state["discovery"] = (discovery.clusters, discovery.seen_classes)
-        return state
+    @property
+    def _n_features_out(self) -> int:
+        check_is_fitted(self)
+        blank = np.zeros((1, *self.input_shape_), np.uint8)
+        with warnings.catch_warnings(action="ignore"):  # of the missing column names
+            return self._embed(self._read(blank)).shape[1]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    # Files. A module's code cannot be stored without pickle, so only its weights are.
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        discovery = state.pop("discovery", None)
-        model = super().from_state({**state, "device": "auto"})
-        if discovery:
-            model.discovery_ = Discovery(model, *discovery)
-        if isinstance(weights := model.backbone, dict):
-            if (module := _GIVEN_BACKBONE.get()) is None:
-                raise ValueError(
-                    "This model's backbone is your own module. Pass a new one: load_model(path, backbone=...)."
-                )
-            model.backbone = copy.deepcopy(module)
+    def stored_fields(cls) -> list[str]:
+        return [*(each.name for each in fields(cls) if each.name != "device"), "discovery", "undeclared"]
+
+    def to_state(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name not in ("device", "_metadata_request")}
+        if isinstance(self.backbone_, nn.Module):
+            state["backbone"], state["backbone_"] = None, to_arrays(self.backbone_.state_dict())
+        found = state.pop("discovery_", None)
+        state["discovery"] = found and (found.clusters, found.seen_classes)
+        declared = {name: state.pop(name, getattr(self, name, None)) for name in self.stored_fields()}
+        return declared | {"undeclared": state}  # what scikit-learn or a user's method has set besides
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], backbone: nn.Module | None = None) -> Self:
+        model = super().from_state(state)
+        vars(model).update(vars(model).pop("undeclared"), device="auto")
+        if found := vars(model).pop("discovery"):
+            model.discovery_ = Discovery(model, *found)
+        if isinstance(weights := model.backbone_, dict):
+            if backbone is None:
+                raise ValueError("This model's backbone is your own module. Pass one: load_model(path, backbone=...).")
+            model.backbone = model.backbone_ = copy.deepcopy(backbone)
             model.backbone.load_state_dict(to_tensors(weights))
         return model
 
 
 class CodeMethod(Method):
-    """A method that gives each item M digits of `n_levels_` values. Subclasses write `_score_tables`."""
+    """A method that gives each item a code: M subcodes of `n_levels_` values. Subclasses write `_score_tables`.
+
+    Parameters
+    ----------
+    bits
+        The length of a code.
+    """
 
     bits: int = 24
+
+    n_levels_: int = learnt()
+
+    collapse_advice: ClassVar[str] = "If the method trains a network, lower learning_rate"
 
     def score_tables(self, X: Any) -> np.ndarray:
         """(N, M, K) float32. As a query, row n scores a stored code c with the sum over m of table[n, m, c[m]]."""
         return self._score_tables(self._read(X))
 
     def encode(self, X: Any) -> np.ndarray:
-        """(N, M) uint8 digits."""
+        """(N, M) uint8 subcodes."""
         return self._encode(self._read(X))
 
     def build_index(self, X: Any, paths: Any = None) -> Index:
@@ -221,20 +280,10 @@ class CodeMethod(Method):
     def _encode(self, inputs: Any) -> np.ndarray:
         return self._score_tables(inputs).argmax(2).astype(np.uint8)
 
-
-def load_model(path: StrPath, backbone: nn.Module | None = None) -> Method:
-    """Read a model that `save` wrote. If its backbone was a module, pass one of the same class to take the weights."""
-    return _load(path, "model", backbone)
-
-
-def load_index(path: StrPath, backbone: nn.Module | None = None) -> Index:
-    """Read an index, with the model inside it. `backbone` is as in `load_model`."""
-    return _load(path, "index", backbone)
-
-
-def _load(path: StrPath, kind: str, backbone: nn.Module | None) -> Any:
-    token = _GIVEN_BACKBONE.set(backbone)
-    try:
-        return storage.load(path, kind)
-    finally:
-        _GIVEN_BACKBONE.reset(token)
+    def _check_result(self, inputs: Inputs) -> None:
+        sample = inputs[np.random.default_rng(0).permutation(len(inputs))[:128]]
+        with warnings.catch_warnings(action="ignore"):  # of the missing column names
+            codes = self.encode(sample)
+        if (codes == codes[0]).all():
+            collapse = f"{self.title} has collapsed: it gives the same code to all of {len(codes)} rows tried"
+            warnings.warn(f"{collapse}. {self.collapse_advice}.", stacklevel=3)

@@ -1,67 +1,124 @@
 """Methods that train a network on the shared loop."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from combemb_lib.backbones import BUILT_IN, Backbone, build_backbone
+from combemb_lib.backbones import Backbone, build_backbone, choose_backbone
 from combemb_lib.checks import check_choice, check_number
-from combemb_lib.datasets.images import content_of
 from combemb_lib.datasets.inputs import Inputs
-from combemb_lib.devices import resolve_device
+from combemb_lib.devices import resolve_device, seeded
 from combemb_lib.discovery.metric import Rescaling
 from combemb_lib.framework.base import Method
-from combemb_lib.storage import StrPath, fingerprint
-from combemb_lib.training import Batch, Batches, Callback, Progress, Stage, Terms, exponential_decay, seeded, train
+from combemb_lib.framework.settings import learnt
+from combemb_lib.training import Batch, Batches, Callback, Stage, Terms, Trainer, exponential_decay
 from combemb_lib.training.augment import AUGMENTATIONS, as_float, default_augment
 from combemb_lib.training.batches import to_tensor
-from combemb_lib.training.checkpoints import to_arrays, to_tensors
-from combemb_lib.training.simclr import pretrain
+from combemb_lib.training.checkpoints import Checkpoints, to_arrays, to_tensors
+from combemb_lib.training.precision import has_bfloat16, place, run_backbone
+from combemb_lib.training.simclr import SimCLR
 
 
-@dataclass
-class _Fitting:
+class _Fitting(NamedTuple):
     """What only a running fit holds."""
 
-    inputs: Inputs
-    labels: np.ndarray
-    callback: Callback | None
-    checkpoint_stem: Path | None
-    checkpoints: list[Path] = field(default_factory=list)
+    trainer: Trainer
+    checkpoints: Checkpoints
+    data: tuple[Inputs, np.ndarray]  # for a stage that is given no batches
 
 
 class NeuralMethod(Method):
-    """A backbone with heads. Subclasses write `_heads` and `_losses`; one with several stages also writes `_fit`."""
+    """A backbone with heads. Subclasses write `_heads` and `_losses`; one with several stages also writes `_fit`.
 
-    frozen: bool | None = None  # None freezes a timm model, and trains a built-in network or a module
-    pretrained: bool = True  # start from ImageNet weights, where the backbone has them
-    simclr_epochs: int = 0  # pre-train the backbone with SimCLR first
+    Parameters
+    ----------
+    steps
+        The length of the main stage.
+    epochs
+        Passes over the labelled rows. If given, it replaces `steps`.
+    batch_size
+        Rows a step, labelled and unlabelled together.
+    learning_rate
+        At the start of a stage; it then decays.
+    weight_decay
+        The optimiser's.
+    augment
+        How views are made. "auto" takes "crop" for colour images, "wobble" for grey ones and "drop" for features.
+        Others are "shift", "colour", "simclr" and "none".
+    frozen
+        Whether the backbone stays fixed, under a small trained adapter. None freezes a pretrained timm model, and
+        trains a built-in network or a module.
+    pretrained
+        Start from published weights, where the backbone has them.
+    simclr_epochs
+        Pre-train the backbone with SimCLR for so many passes over all rows.
+    simclr_batch_size
+        Images a step of SimCLR. Lower it if memory runs out.
+    amp
+        Train the backbone in bfloat16 on GPUs that have it.
+    accelerate
+        On CUDA, replay the step as a graph, and compile it for a long stage.
+    """
+
     steps: int = 600
-    epochs: int | None = None  # passes over the labelled rows; replaces `steps`
+    epochs: int | None = None
     batch_size: int = 512
     learning_rate: float = 2e-3
     weight_decay: float = 0.01
-    augment: str = "auto"  # a name in AUGMENTATIONS
-    amp: bool = True  # run the backbone in bfloat16 on GPUs that have it
-    accelerate: bool = True  # on CUDA, compile long stages and replay them as a graph
+    augment: str = "auto"
+    frozen: bool | None = None
+    pretrained: bool = True
+    simclr_epochs: int = 0
+    simclr_batch_size: int = 512
+    amp: bool = True
+    accelerate: bool = True
+
+    scaler_: Any = learnt()  # the fixed map before the network, if that reads feature vectors
+    network_shape_: tuple[int, ...] = learnt()
+    network_: Any = learnt()
+    history_: list[dict[str, Any]] = learnt()
+
+    shared_settings: ClassVar[frozenset[str]] = Method.shared_settings | {
+        *("steps", "epochs", "batch_size", "learning_rate", "weight_decay", "augment", "frozen", "pretrained"),
+        *("simclr_epochs", "simclr_batch_size", "amp", "accelerate"),
+    }
+
+    def _run_fit(self, inputs: Inputs, labels: np.ndarray, callback: Callback | None, checkpoints: Checkpoints) -> None:
+        features = self._frozen_features(inputs)
+        self.scaler_ = self._fit_scaler(features, labels) if features.ndim == 2 else None
+        inputs = self.scaler_(features) if self.scaler_ else features
+        self.network_shape_ = tuple(inputs.shape[1:])
+
+        trainer, device = Trainer(callback, self.accelerate), resolve_device(self.device)
+        self._fitting, self.history_ = _Fitting(trainer, checkpoints, (inputs, labels)), trainer.history
+        with seeded(self.seed_, device):
+            backbone = self._new_backbone(self.pretrained)
+            if self.simclr_epochs:
+                recipe = SimCLR(self.simclr_epochs, self.simclr_batch_size, self.seed_, self.amp)
+                recipe.pretrain(backbone, inputs, trainer, device)
+            self._size_heads(backbone, inputs, labels)
+            self._build_network(backbone)
+            self._fit(inputs, labels)
+        del self._fitting
 
     # What subclasses write.
+
+    def _size_heads(self, backbone: Backbone, inputs: Any, labels: np.ndarray) -> None:
+        """Set the learnt attributes that `_heads` needs, such as the number of classes."""
 
     def _heads(self, width: int) -> dict[str, nn.Module]:
         """The modules that join "backbone" in `network_`. Loading a saved model calls this too."""
         return {}
 
     def _losses(self, batch: Batch) -> Terms:
-        """Named, weighted scalar terms, which the loop adds up. Use fixed shapes and no `.item()`."""
+        """Named, weighted scalar terms, which the loop adds up. On a GPU, fixed shapes and no `.item()` are faster."""
         raise NotImplementedError
 
     def _fit(self, inputs: Any, labels: np.ndarray) -> None:
-        self._train(self._losses)
+        self._train(self._losses, batches=self._batches(inputs, labels))
 
     def _embed(self, inputs: Any) -> np.ndarray:
         return self._predict(self._features, inputs)
@@ -69,23 +126,25 @@ class NeuralMethod(Method):
     def _optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
         return self._adamw(network.parameters())
 
+    def _fit_scaler(self, features: np.ndarray, labels: np.ndarray) -> Callable[[Any], np.ndarray]:
+        """The fixed, storable map that feature vectors pass through before the network."""
+        return Rescaling.fit(features)
+
     # What subclasses use.
 
-    def _features(self, view: Tensor, backbone: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-        """Run the backbone, or `backbone`, in mixed precision. The result is float32, for heads and losses."""
-        with torch.autocast("cuda", torch.bfloat16, enabled=self._mixed_precision, cache_enabled=False):
-            return (self.network_["backbone"] if backbone is None else backbone)(view).float()
+    def _features(self, view: Tensor, backbone: nn.Module | None = None) -> Tensor:
+        """The float32 output of the backbone, or of `backbone`."""
+        return run_backbone(self.network_["backbone"] if backbone is None else backbone, view, self._bfloat16)
 
     def _adamw(self, parameters: Iterable[Any]) -> torch.optim.Optimizer:
         return torch.optim.AdamW(parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True)
 
-    def _batches(self, **options: Any) -> Batches:
-        """Batches of the running fit; `options` are those of `Batches`."""
+    def _batches(self, inputs: Inputs, labels: np.ndarray, **options: Any) -> Batches:
+        """Batches of these rows; `options` are those of `Batches`."""
         augment = default_augment(self.network_shape_) if self.augment == "auto" else AUGMENTATIONS[self.augment]
-        fitting = self._fitting
-        defaults = {"inputs": fitting.inputs, "labels": fitting.labels, "augment": augment, "size": self.batch_size}
-        seed = self.seed_ + 1_000_003 * len(self.history_)  # each stage has its own order
-        return Batches(**{**defaults, **options}, device=self._device, seed=seed)
+        options = {"augment": augment, "size": self.batch_size} | options
+        seed = self.seed_ + 1_000_003 * self._fitting.trainer.n_reports  # each stage has its own order
+        return Batches(inputs, labels, **options, device=self._device, seed=seed)
 
     def _length(self, batches: Batches) -> int:
         """The main stage's number of steps."""
@@ -104,18 +163,12 @@ class NeuralMethod(Method):
         before_step: Callable[[int], None] | None = None,
     ) -> None:
         """Run one stage, under a `name` of its own, and add its reports to `history_`. Optimisers must be fused."""
-        fitting, batches = self._fitting, batches or self._batches()
+        trainer, checkpoints, data = self._fitting
+        batches = batches or self._batches(*data)
         network = self.network_ if network is None else self._place(network)
         optimiser, steps = optimiser or self._optimiser(network), steps or self._length(batches)
         stage = Stage(name, network, losses, batches, optimiser, steps, schedule, before_step)
-        checkpoint = Path(f"{fitting.checkpoint_stem}-{name}.safetensors") if fitting.checkpoint_stem else None
-        fitting.checkpoints += [checkpoint] if checkpoint else []
-
-        def report(progress: Progress) -> None:
-            if fitting.callback:
-                fitting.callback(replace(progress, history=self.history_ + progress.history))
-
-        self.history_ += train(stage, report, checkpoint, self.accelerate)
+        trainer.train(stage, checkpoints.path(name))
 
     def _predict(self, function: Callable[[Tensor], Tensor], inputs: Inputs) -> np.ndarray:
         """Apply `function` to unaugmented inputs, a chunk at a time, with the network in evaluation mode."""
@@ -134,79 +187,46 @@ class NeuralMethod(Method):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_number("steps", self.steps, 1)
-        for name, least in ("epochs", 1), ("batch_size", 2):
+        for name, least in ("steps", 1), ("epochs", 1), ("batch_size", 2), ("simclr_batch_size", 2):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), least)
         check_choice("frozen", self.frozen, (None, True, False))
-        on_images = len(self.input_shape_) == 3 and self._frozen_backbone() is None
-        check_choice(
-            "For these inputs, augment", self.augment, ["auto", *(AUGMENTATIONS if on_images else ("none", "drop"))]
-        )
+        on_images = len(self.input_shape_) == 3 and not self.frozen_
+        usable = AUGMENTATIONS if on_images else ("none", "drop")
+        check_choice("For these inputs, augment", self.augment, ["auto", *usable])
 
-    def _frozen_backbone(self) -> str | nn.Module | None:
-        backbone = self._chosen_backbone()
-        if self.backbone == "pixels" or backbone is None:
-            return backbone
-        if self.frozen is not None:
-            return backbone if self.frozen else None
-        from_timm = isinstance(backbone, str) and backbone.partition("@")[0] not in (*BUILT_IN, "pixels")
-        return backbone if from_timm else None
+    def _choose_backbone(self) -> tuple[str | nn.Module | None, bool]:
+        return choose_backbone(self.backbone, self.input_shape_, self.frozen, self.pretrained, trains=True)
 
     def _new_backbone(self, pretrained: bool) -> Backbone:
-        source = None if self._frozen_backbone() is not None else self._chosen_backbone()
-        source = "adapter" if source is None else "small" if source == "pixels" else source
+        """The part of the network that reads the inputs, or their frozen features."""
+        source = "adapter" if self.frozen_ or self.backbone_ is None else self.backbone_
         return build_backbone(source, self.network_shape_, pretrained)
 
-    def _run_fit(self, inputs: Inputs, labels: np.ndarray, callback: Callback | None, folder: StrPath | None) -> None:
-        if inputs.ndim == 2:
-            self.scaler_ = self._fit_scaler(np.asarray(inputs), labels)
-            inputs = self.scaler_(inputs)
-        self.network_shape_ = tuple(inputs.shape[1:])
-        self.history_: list[dict[str, Any]] = []
-        stem = None
-        if folder is not None:
-            settings = {**self.get_params(deep=False), "device": None}
-            if isinstance(self.backbone, nn.Module):
-                settings["backbone"] = repr(self.backbone), to_arrays(self.backbone.state_dict())
-            key = fingerprint(self.name, self.version, settings, content_of(inputs), labels)
-            stem = Path(folder).expanduser() / key
-        self._fitting = _Fitting(inputs, labels, callback, stem)
-        with seeded(self.seed_, resolve_device(self.device)):
-            backbone = self._new_backbone(self.pretrained)
-            if self.simclr_epochs:
-                pretrain(self, backbone, inputs, callback)
-            self._build_network(backbone)
-            self._fit(inputs, labels)
-        for checkpoint in self._fitting.checkpoints:
-            checkpoint.unlink(missing_ok=True)
-        del self._fitting
-
     def _build_network(self, backbone: Backbone) -> None:
-        self.network_: Any = self._place(nn.ModuleDict({"backbone": backbone, **self._heads(backbone.width)})).eval()
+        self.network_ = self._place(nn.ModuleDict({"backbone": backbone, **self._heads(backbone.width)})).eval()
 
     def _place(self, network: nn.Module) -> nn.Module:
         self._device = resolve_device(self.device)
-        on_cuda = self._device.type == "cuda"
-        self._mixed_precision = self.amp and on_cuda and torch.cuda.get_device_capability(self._device) >= (8, 0)
-        return network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._bfloat16 = self.amp and has_bfloat16(self._device)
+        return place(network, self._device)
 
-    def _fit_scaler(self, features: np.ndarray, labels: np.ndarray) -> Callable[[Any], np.ndarray]:
-        """The fixed, storable map that feature vectors pass through before the network."""
-        return Rescaling.fit(features)
+    def _frozen_features(self, inputs: Inputs, **options: Any) -> Any:
+        return super()._frozen_features(inputs, pretrained=self.pretrained, **options)
 
     def _read(self, X: Any) -> Inputs:
         inputs = super()._read(X)
-        return self.scaler_(inputs) if inputs.ndim == 2 else inputs
+        return self.scaler_(inputs) if self.scaler_ else inputs
 
     def to_state(self) -> dict[str, Any]:
-        state = {name: value for name, value in super().to_state().items() if not name.startswith("_")}
-        return {**state, "network_": to_arrays(self.network_.state_dict())}
+        state = super().to_state()
+        lasting = {name: value for name, value in state["undeclared"].items() if not name.startswith("_")}
+        return state | {"network_": to_arrays(self.network_.state_dict()), "undeclared": lasting}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        model = super().from_state(state)
-        with seeded(0, torch.device("cpu")):
+    def from_state(cls, state: dict[str, Any], backbone: nn.Module | None = None) -> Self:
+        model = super().from_state(state, backbone)
+        with seeded(0):
             model._build_network(model._new_backbone(pretrained=False))
         model.network_.load_state_dict(to_tensors(state["network_"]))
         return model

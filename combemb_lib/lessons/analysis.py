@@ -7,8 +7,8 @@ import torch
 from sklearn.neighbors import NearestNeighbors
 
 from combemb_lib.datasets import Dataset, Split
+from combemb_lib.devices import seeded
 from combemb_lib.experiments.config import Config
-from combemb_lib.training import seeded
 from combemb_lib.training.augment import as_float, default_augment
 
 

@@ -11,14 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from combemb_lib.backbones import Backbone
 from combemb_lib.checks import check_number
 from combemb_lib.combemb import losses
-from combemb_lib.combemb.head import CombinatorialMethod
+from combemb_lib.combemb.combinatorial import CombinatorialMethod
+from combemb_lib.combemb.head import Encoding
 from combemb_lib.combemb.metaclasses import code_shape
 from combemb_lib.datasets.inputs import Inputs, encode_labels
 from combemb_lib.discovery import Clusters, discover
 from combemb_lib.discovery.metric import Metric, learn_metric
 from combemb_lib.framework.base import Method
+from combemb_lib.framework.settings import learnt
 from combemb_lib.plus.teacher import Teacher
 from combemb_lib.training import Batch, Terms
 
@@ -32,23 +35,45 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
     On fixed features, given or from a frozen backbone, one teacher serves throughout. With a backbone that trains,
     as on small images, it alternates between teaching from the backbone's features and training it.
     After `fit`, `n_classes_` is the estimated number of classes.
+
+    Parameters
+    ----------
+    batch_size
+        Rows a step. None takes 512 feature vectors or 128 images.
+    use_labels
+        False trains as if no row had a label.
+    use_metric
+        Learn a metric before teaching. False leaves the features' own.
+    n_neighbours
+        How many nearest neighbours smooth each row; 0 for none.
+    n_clusterings
+        How many clusterings the teacher averages. With 0 it teaches from closeness alone.
+    similarity_scale
+        kappa, which multiplies the search scores in the ranking loss. None takes M.
+    noise
+        A view of a feature vector adds this share of each coordinate's spread.
+    rounds
+        With a backbone that trains: how many teachers share the steps.
+    backbone_rate
+        With a backbone that trains: its learning rate, as a multiple of `learning_rate`.
     """
 
     steps: int = 800
-    batch_size: int | None = None  # type: ignore[assignment]  # None takes 512 feature vectors or 128 images
+    batch_size: int | None = None  # type: ignore[assignment]
     learning_rate: float = 0.01
     piece_width: int = 6
     sharpness: float = 8.0
     use_labels: bool = True
-    use_metric: bool = True  # False leaves the features' own metric
-    n_neighbours: int = 7  # 0 uses no neighbours at all
-    n_clusterings: int = 4  # 0 teaches from closeness alone
-    similarity_scale: float | None = 12.0  # kappa; None takes M
-    noise: float = 0.4  # a view of a feature vector, as a share of each coordinate's spread
-    rounds: int = 4  # when fine-tuning: how many teachers share the steps
-    backbone_rate: float = 0.05  # when fine-tuning: the backbone's learning rate, as a multiple of the head's
+    use_metric: bool = True
+    n_neighbours: int = 7
+    n_clusterings: int = 4
+    similarity_scale: float | None = 12.0
+    noise: float = 0.4
+    rounds: int = 4
+    backbone_rate: float = 0.05
 
-    version: ClassVar[int] = 3
+    n_classes_: int = learnt()
+
     takes_multi_label: ClassVar[bool] = True
 
     @property
@@ -59,8 +84,8 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
         super()._check_settings()
         check_number("rounds", self.rounds, 1)
 
-    def _code_shape(self) -> tuple[int, int]:
-        return code_shape(self.bits, self.n_meta_classes)
+    def _size_heads(self, backbone: Backbone, inputs: Any, labels: np.ndarray) -> None:
+        self.n_sets_, self.n_levels_ = code_shape(self.bits, self.n_meta_classes)
 
     def _usable(self, labels: np.ndarray) -> np.ndarray:
         """The teacher puts a row in one class, so of multi-label rows it trusts those with a single label."""
@@ -81,18 +106,18 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
         weighted = _LABELLED_WEIGHT * (usable >= 0).sum()
         size = self.batch_size or (512 if on_features else 128)
         share = weighted / (weighted + (usable < 0).sum())
-        options = {"labels": usable, "labelled_share": share, "n_views": 1, "size": size}
+        options = {"labelled_share": share, "n_views": 1, "size": size}
         if on_features and self.augment == "auto":
             options["augment"] = partial(_add_noise, torch.from_numpy(self.noise * inputs.std(0)).to(self._device))
         rounds = 1 if on_features else self.rounds
-        steps = max(1, self._length(self._batches(size=size)) // rounds)
+        steps = max(1, self._length(self._batches(inputs, labels, size=size)) // rounds)
         for number in range(rounds):
             rows = inputs
             if not on_features:
                 features = self._predict(self._features, inputs)
                 rows = self._fit_scaler(features, labels)(features)
             self._teacher = Teacher(rows, usable, self.n_neighbours, self.n_clusterings, self.seed_, self._device)
-            batches = self._batches(**options)
+            batches = self._batches(inputs, usable, **options)
             self._train(self._losses, "main" if rounds == 1 else f"round {number + 1}", batches=batches, steps=steps)
         self.n_classes_ = self._teacher.n_classes
         del self._teacher
@@ -100,13 +125,13 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
     def _optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
         return self._grouped_adamw(network, self.backbone_rate if len(self.network_shape_) == 3 else 1.0)
 
-    def _forward(self, view: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _forward(self, view: Tensor) -> Encoding:
         return super()._forward(8 * view if view.ndim == 2 else view)  # unit vectors would be faint for the adapter
 
     def _losses(self, batch: Batch) -> Terms:
-        pieces, scores, embedding = self._forward(batch.views[0])
+        subvectors, scores, embedding = self._forward(batch.views[0])
         scale = 1.0 if self.similarity_scale is None else self.similarity_scale / self.n_sets_
-        search_scores = (scale * pieces) @ embedding.T  # each row as a query against each row's soft code
+        search_scores = (scale * subvectors) @ embedding.T  # each row as a query against each row's soft code
         return {
             "ranking": losses.soft_cross_entropy(search_scores, self._teacher.affinity(batch.rows)),
             "watch_distinct_codes": losses.distinct_codes(scores),

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 SMALL_JOB = 200_000  # inner steps that Python finishes sooner than Numba loads
@@ -18,7 +19,9 @@ def compiled(loop: Callable, steps: int) -> Callable:
     if loop not in _compiled and _steps_so_far[loop] > SMALL_JOB:
         import numba
 
-        _compiled[loop] = numba.njit(cache=True, nogil=True, error_model="numpy")(loop)
+        _compiled[loop] = numba.njit(nogil=True, error_model="numpy")(loop)
+        with suppress(RuntimeError):  # with no writable folder, each process compiles it again
+            _compiled[loop].enable_caching()  # type: ignore[attr-defined]
     return _compiled.get(loop, loop)
 
 

@@ -29,7 +29,7 @@ class Encoder(Protocol):
         """(N, M, K) float32: as a query, row i scores a code c as sum_m table[i, m, c_m]."""
 
 
-class Index(Storable):
+class Index(Storable, stored_as="index"):
     """Exact asymmetric search: the database is quantised, the queries are not.
 
     Wherever `X` is taken, it is what the encoder takes (features or images), or the path or paths of image files.
@@ -105,8 +105,9 @@ class Index(Storable):
         pad_with_zeros = faiss.RemapDimensionsTransform(self.n_digits * n_levels, index.d, False)  # type: ignore[arg-type]
         return faiss.IndexPreTransform(pad_with_zeros, index)
 
-    def to_state(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_distinct"}
+    @classmethod
+    def stored_fields(cls) -> list[str]:
+        return ["encoder", "codes", "n_digits", "paths"]
 
     @cached_property
     def _distinct(self) -> DistinctCodes:
@@ -127,7 +128,7 @@ def _paths_of(X: Any) -> Iterable[StrPath] | None:
     """The absolute paths of `X`, if it is image files rather than arrays."""
     if hasattr(X, "paths"):
         return X.paths
-    rows = [X] if isinstance(X, _PATH) else X
+    rows = X if isinstance(X, Iterable) and not isinstance(X, str) else [X]
     if not isinstance(next(iter(rows), None), _PATH) or getattr(X, "ndim", 1) != 1:
         return None
     return [os.path.abspath(os.path.expanduser(path)) for path in rows]

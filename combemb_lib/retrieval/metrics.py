@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike
 
 from combemb_lib.retrieval.codes import DistinctCodes
 from combemb_lib.retrieval.compiled import compiled, map_on_threads
-from combemb_lib.storage import Storable
 
 TOP_RANKS = 100
 CURVE_POINTS = 200
@@ -24,7 +23,7 @@ QUERIES_PER_JOB = 256
 
 
 @dataclass
-class RetrievalScores(Storable):
+class RetrievalScores:
     """Means over the queries that have something relevant."""
 
     map: float

@@ -1,7 +1,8 @@
 """The one training loop that every method shares."""
 
 from combemb_lib.training.batches import Batch, Batches
-from combemb_lib.training.loop import WATCH, Callback, Progress, Stage, Terms, exponential_decay, seeded, train
+from combemb_lib.training.loop import Callback, Progress, Stage, Trainer, cosine_decay, exponential_decay
+from combemb_lib.training.step import WATCH, Terms
 
 __all__ = [
     "WATCH",
@@ -11,7 +12,7 @@ __all__ = [
     "Progress",
     "Stage",
     "Terms",
+    "Trainer",
+    "cosine_decay",
     "exponential_decay",
-    "seeded",
-    "train",
 ]

@@ -12,7 +12,10 @@ Augment = Callable[[Tensor], Tensor]
 
 def as_float(batch: Tensor) -> Tensor:
     """(B, H, W, C) uint8 images become float (B, C, H, W) in [0, 1]. Features pass through."""
-    return batch.permute(0, 3, 1, 2) / 255 if batch.ndim == 4 else batch
+    if batch.ndim != 4:
+        return batch
+    images = batch.permute(0, 3, 1, 2) / 255
+    return images.contiguous() if images.is_mps else images  # there, batch norm mistakes channels-last gradients
 
 
 def drop(features: Tensor, share: float = 0.2) -> Tensor:

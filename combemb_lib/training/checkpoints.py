@@ -1,6 +1,7 @@
 """All that a stage needs to go on exactly where it stopped: weights, optimiser, random state and history."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,30 @@ import torch
 from torch import Tensor, nn
 
 from combemb_lib import storage
+
+
+class Checkpoints:
+    """The files of one unfinished fit, whose names all start with `stem`. With None, nothing is kept."""
+
+    def __init__(self, stem: Path | None) -> None:
+        self.stem = stem
+
+    def path(self, name: str) -> Path | None:
+        return self.stem and self.stem.with_name(f"{self.stem.name}-{name}.safetensors")
+
+    def first(self, seed: int) -> int:
+        """The seed that the fit drew when it first started: `seed`, unless it is resuming."""
+        if path := self.path("seed"):
+            with suppress(FileNotFoundError, storage.DamagedFileError):
+                return storage.load(path, "seed")
+            self.delete()  # without their seed, weights cannot go on
+            storage.save(path, "seed", seed)
+        return seed
+
+    def delete(self) -> None:
+        if self.stem:
+            for path in self.stem.parent.glob(f"{self.stem.name}-*"):
+                path.unlink(missing_ok=True)
 
 
 def to_arrays(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:

@@ -24,12 +24,11 @@ import pandas as pd
 import torch
 
 from combemb_lib import losses
-from combemb_lib.backbones import DINOV2
+from combemb_lib.backbones import DINOV2, SMALL_IMAGE_SIDE
 from combemb_lib.cli import Parameters
 from combemb_lib.datasets import encode_labels, frozen_features
 from combemb_lib.discovery import learn_metric, smooth
 from combemb_lib.experiments import choose_settings, grid, load_results, run, sweep, table
-from combemb_lib.framework.base import SMALL_IMAGE_SIDE
 from combemb_lib.lessons import examples, load_single_label, plot_affinities
 from combemb_lib.methods import CombinatorialMethod
 from combemb_lib.plots import dot_plot, save_figure

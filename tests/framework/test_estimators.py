@@ -28,6 +28,7 @@ def test_every_method_fits_clones_and_saves(tmp_path, name, inputs):
         model.transform(inputs)
     settings = model.get_params()
     groups = model.fit(inputs, Y).discover(inputs, Y, n_classes=getattr(model, "n_classes_", 6))
+    assert model.to_state()["undeclared"].keys() <= {"n_features_in_"}
     assert model.get_params() == settings and groups.shape == model.discovery_.confidence.shape == (120,)
     model.save(tmp_path / "model")
     loaded = load_model(tmp_path / "model")
@@ -97,7 +98,7 @@ def test_fitting_again_harms_neither_the_model_nor_its_index():
     np.testing.assert_array_equal(model.encode(X), codes)
     model.set_params(learning_rate=0.1).fit(X[:, :5], Y)
     np.testing.assert_array_equal(index.scores(X), before)
-    with pytest.raises(ValueError, match=r"fitted on rows of shape \(5,\)"):
+    with pytest.raises(ValueError, match="expecting 5 features"):
         model.encode(X)
 
 

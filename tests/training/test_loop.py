@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 import torch
@@ -57,6 +59,60 @@ def test_a_fit_that_dies_inside_a_step_resumes_from_its_last_checkpoint(tmp_path
         fitted(METHODS[0], checkpoint_dir=tmp_path).transform(IMAGES), whole.transform(IMAGES)
     )
     assert len(calls) == len(whole.history_) + 1
+
+
+def test_an_interrupt_inside_a_step_loses_no_step(tmp_path, monkeypatch):
+    model = CombEmb(steps=200, batch_size=16)
+    whole, original, calls = fitted(model), Step.update, []
+
+    def update(*arguments):
+        calls.append(1)
+        if len(calls) in (11, 68):  # in each stage, between two reports
+            signal.raise_signal(signal.SIGINT)
+        original(*arguments)
+
+    monkeypatch.setattr(Step, "update", update)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            fitted(model, checkpoint_dir=tmp_path)
+    np.testing.assert_array_equal(fitted(model, checkpoint_dir=tmp_path).transform(IMAGES), whole.transform(IMAGES))
+    assert len(calls) == sum({row["stage"]: row["step"] for row in whole.history_}.values())
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_drawn_seed_is_kept_on_resuming(tmp_path):
+    model = CombEmb(steps=16, batch_size=16, random_state=None)
+    with pytest.raises(KeyboardInterrupt):
+        fitted(model, callback=stop_at(9, []), checkpoint_dir=tmp_path)
+    resumed = fitted(model, checkpoint_dir=tmp_path)
+    assert resumed.history_ == fitted(model.set_params(random_state=resumed.seed_)).history_
+
+
+def test_an_edited_loss_does_not_resume(tmp_path):
+    def weighted(weight):
+        class Mine(CombEmb):
+            def _terms(self, batch, first, second):
+                return super()._terms(batch, first, second) | {"own": weight * first.scores.mean()}
+
+        return Mine(steps=16, batch_size=16)
+
+    with pytest.raises(KeyboardInterrupt):
+        fitted(weighted(1), callback=stop_at(9, []), checkpoint_dir=tmp_path)
+    assert fitted(weighted(2), checkpoint_dir=tmp_path).history_ == fitted(weighted(2)).history_
+
+
+def test_simclr_has_its_own_batch_size_and_an_edited_recipe_trains_afresh(monkeypatch):
+    def simclr_steps(**settings):
+        seen = []
+        fitted(CombEmb(steps=1, simclr_epochs=2, **settings), callback=seen.append)
+        return sum(progress.stage == "simclr" for progress in seen)
+
+    assert [simclr_steps(simclr_batch_size=20), simclr_steps(simclr_batch_size=20)] == [6, 0]
+    monkeypatch.setattr("combemb_lib.training.simclr.TEMPERATURE", 0.5)
+    assert simclr_steps(simclr_batch_size=20) == 6
+    monkeypatch.setattr(Step, "update", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(torch.OutOfMemoryError, match="Lower simclr_batch_size"):
+        simclr_steps()
 
 
 def test_damaged_and_foreign_checkpoints_are_not_used(tmp_path):

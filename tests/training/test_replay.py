@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from combemb_lib import CombEmb
 from combemb_lib.framework import neural
 from combemb_lib.methods import METHODS
-from combemb_lib.training import simclr
+from combemb_lib.training import Trainer
 from combemb_lib.training.step import Step
 
 pytestmark = pytest.mark.filterwarnings("ignore:DualRank's local branch")
@@ -76,13 +76,11 @@ def stages(monkeypatch):
     """In place of training each stage, check it and list its name."""
     names = []
 
-    def train(stage, *_):
+    def train(trainer, stage, *_):
         check_stage(stage)
         names.append(stage.name)
-        return []
 
-    for module in (neural, simclr):
-        monkeypatch.setattr(module, "train", train)
+    monkeypatch.setattr(Trainer, "train", train)
     return names
 
 

@@ -9,16 +9,19 @@ from combemb_lib.checks import check_number
 from combemb_lib.discovery import estimate_class_count, semi_supervised_kmeans
 from combemb_lib.discovery.kmeans import squared_distances
 from combemb_lib.framework.base import CodeMethod
+from combemb_lib.framework.settings import learnt
 from combemb_lib.retrieval.codes import MAX_LEVELS
 
 
-class ClusterId(CodeMethod, name="cluster-id"):
-    """One digit an item, however large `bits` is; a query ranks the clusters by the distance to their centres.
+class ClusterId(CodeMethod, name="cluster-id", title="Cluster id"):
+    """One subcode an item, however large `bits` is; a query ranks the clusters by the distance to their centres.
 
-    Labels pin their rows' clusters only if each row has one label and the digit has room for every seen class.
+    Labels pin their rows' clusters only if each row has one label and the subcode has room for every seen class.
     """
 
     n_classes: int | None = None  # seen and novel; None estimates it. At most 2 ** bits, or 256, clusters are made
+
+    centres_: np.ndarray = learnt()
 
     needs_labels: ClassVar[bool] = False
     takes_multi_label: ClassVar[bool] = True

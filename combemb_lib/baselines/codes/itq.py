@@ -12,12 +12,16 @@ from combemb_lib.baselines.codes.opq import nearest_rotation, principal_axes
 from combemb_lib.baselines.codes.pq import unit_sample
 from combemb_lib.checks import check_number
 from combemb_lib.framework.base import CodeMethod
+from combemb_lib.framework.settings import learnt
 
 
 class ITQ(CodeMethod, name="itq"):
     """The signs of the leading principal components, rotated to lie near the corners of the binary cube."""
 
     iterations: int = 50
+
+    centre_: np.ndarray = learnt()
+    projection_: np.ndarray = learnt()
 
     needs_labels: ClassVar[bool] = False
     takes_multi_label: ClassVar[bool] = True

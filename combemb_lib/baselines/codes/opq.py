@@ -11,27 +11,32 @@ from sklearn.utils.extmath import randomized_svd
 
 from combemb_lib.baselines.codes.pq import PQ, unit_sample
 from combemb_lib.checks import check_number
+from combemb_lib.framework.settings import learnt
 
 
 class OPQ(PQ, name="opq"):
     """Product quantisation after a rotation, learnt in turn with the codebooks to lower the quantisation error."""
 
-    piece_width: int = 32  # principal components a piece
+    piece_width: int = 32  # principal components a subvector
+
+    centre_: np.ndarray = learnt()
+    projection_: np.ndarray = learnt()
 
     def _check_settings(self) -> None:
         super()._check_settings()
         check_number("piece_width", self.piece_width, 1)
 
     def _fit(self, inputs: Any, labels: np.ndarray) -> None:
+        self._size_code()
         rows = unit_sample(inputs, self.seed_)
-        width = self.n_pieces_ * min(self.piece_width, -(-rows.shape[1] // self.n_pieces_))
+        width = self.n_subvectors_ * min(self.piece_width, -(-rows.shape[1] // self.n_subvectors_))
         self.centre_, axes = principal_axes(rows, width, self.seed_)
         rows = (rows - self.centre_) @ axes
         rotation = nearest_rotation(np.random.default_rng(self.seed_).normal(size=(axes.shape[1], width)))
         self._start_codebooks(rows @ rotation)
         for _ in range(self.iterations):
-            digits = self._improve_codebooks(rows @ rotation)
-            quantised = np.hstack([codebook[digit] for codebook, digit in zip(self.codebooks_, digits, strict=True)])
+            subcodes = self._improve_codebooks(rows @ rotation)
+            quantised = np.hstack([codebook[each] for codebook, each in zip(self.codebooks_, subcodes, strict=True)])
             rotation = nearest_rotation(rows.T @ quantised)
         self.projection_ = axes @ rotation
 

@@ -19,6 +19,7 @@ from combemb_lib.checks import check_choice, check_number
 from combemb_lib.discovery import Clusters, discover, estimate_class_count
 from combemb_lib.discovery.clusters import name_clusters
 from combemb_lib.framework.neural import NeuralMethod
+from combemb_lib.framework.settings import learnt
 from combemb_lib.training import Batch, Terms
 
 
@@ -39,7 +40,7 @@ class Discoverer(NeuralMethod):
             check_number("n_classes, which counts seen and novel classes,", self.n_classes, len(self.classes_))
 
     def _build_network(self, backbone: Backbone) -> None:
-        from_scratch = not self.pretrained or self.backbone in ("auto", "small", "cifar-resnet18")
+        from_scratch = not self.pretrained or self.backbone_ in ("small", "cifar-resnet18")
         if self.simclr_epochs or not from_scratch:
             backbone.freeze_early_stages()
         super()._build_network(backbone)
@@ -56,14 +57,14 @@ class Discoverer(NeuralMethod):
         """(views, B, width)."""
         return self._features(torch.cat(batch.views)).unflatten(0, (len(batch.views), -1))
 
-    def _fit_labelled(self, share: float) -> None:
-        """The supervised stage: cross-entropy through "seen_head", with the rate halved after each tenth."""
+    def _fit_labelled(self, inputs: Any, labels: np.ndarray, share: float) -> None:
+        """The supervised stage: cross-entropy through "seen_head", with the learning rate halved after each tenth."""
 
         def losses(batch: Batch) -> Terms:
             logits = self.network_["seen_head"](self._features(batch.views[0]))
             return {"supervised": F.cross_entropy(logits, batch.labels)}
 
-        batches = self._batches(labelled_share=1, n_views=1)
+        batches = self._batches(inputs, labels, labelled_share=1, n_views=1)
         if steps := round(share * self._length(batches)):
             self._train(losses, "supervised", batches=batches, steps=steps, schedule=lambda done: 0.5 ** int(10 * done))
 
@@ -78,20 +79,20 @@ class Discoverer(NeuralMethod):
 class HeadDiscoverer(Discoverer):
     """A baseline whose head has an output for each of `n_classes_` classes. Subclasses write `_probabilities`."""
 
+    n_classes_: int = learnt()
+
     anonymous: ClassVar[bool] = False  # whether training leaves open which outputs are the seen classes
 
     def _probabilities(self, features: Tensor) -> Tensor:
         """(..., width) -> (..., n_classes_)."""
         raise NotImplementedError
 
-    def _build_network(self, backbone: Backbone) -> None:
-        if not hasattr(self, "n_classes_"):  # a loaded model has it already
-            self.network_, inputs, labels = backbone, self._fitting.inputs, self._fitting.labels
-            if self.n_classes is None and inputs.ndim == 4:
-                inputs = self._predict(backbone, inputs)
-            self.n_classes_ = self.n_classes or estimate_class_count(np.asarray(inputs), labels, self.seed_)
-            check_number("n_classes", self.n_classes_, 1, len(self.classes_) + int((labels < 0).sum()))
-        super()._build_network(backbone)
+    def _size_heads(self, backbone: Backbone, inputs: Any, labels: np.ndarray) -> None:
+        if self.n_classes is None and inputs.ndim == 4:
+            self.network_ = backbone
+            inputs = self._predict(backbone, inputs)
+        self.n_classes_ = self.n_classes or estimate_class_count(np.asarray(inputs), labels, self.seed_)
+        check_number("n_classes", self.n_classes_, 1, len(self.classes_) + int((labels < 0).sum()))
 
     def _predict_probabilities(self, inputs: Any) -> np.ndarray:
         return self._predict(lambda view: self._probabilities(self._features(view)), inputs)

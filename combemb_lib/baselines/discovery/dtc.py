@@ -58,7 +58,7 @@ class DTC(HeadDiscoverer, name="dtc"):
         return soft_assignment(self.network_["map"](features), self.network_["centres"].weight)
 
     def _fit(self, inputs: Any, labels: np.ndarray) -> None:
-        self._fit_labelled(self.supervised_share)
+        self._fit_labelled(inputs, labels, self.supervised_share)
         self.network_["backbone"].early.requires_grad_(True)
         enough = (labels < 0).sum() > self.n_classes_  # if not, the labelled rows are clustered too
         rows = np.flatnonzero(labels < 0) if enough else np.arange(len(labels))
@@ -82,7 +82,7 @@ class DTC(HeadDiscoverer, name="dtc"):
                 stage.get_buffer("targets").copy_(sharpened(torch.from_numpy(self._predict_probabilities(pool))))
 
         for name, n_views, share, hook in (("warm-up", 1, self.warm_up_share, None), ("main", 2, 1, refresh)):
-            batches = self._batches(inputs=pool, labels=np.full(len(rows), -1), n_views=n_views)
+            batches = self._batches(pool, np.full(len(rows), -1), n_views=n_views)
             length = max(round(share * self._length(batches)), 1)
             self._train(
                 losses, name, batches=batches, steps=length, network=stage, schedule=lambda _: 1.0, before_step=hook

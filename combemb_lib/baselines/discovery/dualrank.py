@@ -78,12 +78,12 @@ class DualRank(RankStats, name="dualrank"):
                 "part. For the whole method, train on images with backbone='small', 'resnet18' or 'cifar-resnet18'.",
                 stacklevel=4,
             )
-        self._fit_labelled(self.supervised_share)
-        self._fit_jointly(labelled_share=0.5)
+        self._fit_labelled(inputs, labels, self.supervised_share)
+        self._fit_jointly(inputs, labels, labelled_share=0.5)
 
     def _losses(self, batch: Batch) -> Terms:
         network, backbone, n = self.network_, self.network_["backbone"], batch.n_labelled
-        shared = self._features(torch.cat(batch.views), backbone.early.forward)
+        shared = self._features(torch.cat(batch.views), backbone.early)
         terms: Terms = {}
         beliefs = []
         for branch, stage in (("", backbone.last), ("local_", network["local"])):

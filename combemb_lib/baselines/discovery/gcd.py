@@ -10,10 +10,10 @@ import numpy as np
 from torch import Tensor, nn
 
 from combemb_lib.baselines.discovery.base import Discoverer
-from combemb_lib.baselines.discovery.parts import CosineClassifier, contrastive_loss, cosine_decay, info_nce
+from combemb_lib.baselines.discovery.parts import CosineClassifier, contrastive_loss, info_nce
 from combemb_lib.checks import check_number
 from combemb_lib.combemb.losses import unit
-from combemb_lib.training import Batch, Terms
+from combemb_lib.training import Batch, Terms, cosine_decay
 
 SUPERVISED_TEMPERATURE = 0.07
 
@@ -41,7 +41,7 @@ class Contrastive(Discoverer):
         return nn.Sequential(layers[0], nn.GELU(), layers[1], nn.GELU(), layers[2])
 
     def _fit(self, inputs: Any, labels: np.ndarray) -> None:
-        self._train(self._losses, schedule=cosine_decay)
+        self._train(self._losses, batches=self._batches(inputs, labels), schedule=cosine_decay)
 
     def _contrastive_losses(self, batch: Batch, features: Tensor) -> Terms:
         """features: (2, B, width) of both views."""

@@ -32,7 +32,7 @@ class _Clustering(Method):
         return normalize(inputs)
 
 
-class KMeans(_Clustering, name="kmeans"):
+class KMeans(_Clustering, name="kmeans", title="k-means"):
     """scikit-learn's k-means on all rows. Labels only name the clusters afterwards."""
 
     restarts: int = 3
@@ -47,7 +47,7 @@ class KMeans(_Clustering, name="kmeans"):
         return name_clusters(rows, found.cluster_centers_, labels, given is not None)
 
 
-class SemiSupervisedKMeans(_Clustering, name="ss-kmeans"):
+class SemiSupervisedKMeans(_Clustering, name="ss-kmeans", title="Semi-supervised k-means"):
     """k-means in which labelled rows stay in their class's cluster."""
 
     refine: bool = False  # True is all that CombEmb's `discover` does, here with no learned embedding under it

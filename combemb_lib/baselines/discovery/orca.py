@@ -45,7 +45,7 @@ class ORCA(HeadDiscoverer, name="orca"):
 
     def _fit(self, inputs: Any, labels: np.ndarray) -> None:
         unlabelled = np.random.default_rng(self.seed_).permutation(np.flatnonzero(labels < 0))
-        sample, batches = inputs[unlabelled[:UNCERTAINTY_ROWS]], self._batches(labelled_share=None)
+        sample, batches = inputs[unlabelled[:UNCERTAINTY_ROWS]], self._batches(inputs, labels, labelled_share=None)
         interval = max(self._length(batches) // 200, 20)
 
         def measure(step: int) -> None:

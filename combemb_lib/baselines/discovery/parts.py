@@ -18,11 +18,6 @@ def ramp(progress: Tensor, share: float) -> Tensor:
     return torch.exp(-5 * (1 - (progress + 1e-9) / (share + 1e-9)).clamp(min=0) ** 2)
 
 
-def cosine_decay(progress: float) -> float:
-    """The rate's factor: half a cosine wave, down to a thousandth."""
-    return 1e-3 + (1 - 1e-3) * (1 + math.cos(math.pi * progress)) / 2
-
-
 def mean_or_zero(values: Tensor) -> Tensor:
     return values.sum() / max(values.numel(), 1)
 

@@ -20,7 +20,7 @@ from combemb_lib.training import Batch, Terms
 class TwoHeads(HeadDiscoverer):
     """The trainer of RankStats, NCL and DualRank: cross-entropy, a pair loss and a ramped consistency loss."""
 
-    learning_rate: float = 1.5e-3  # at a much higher rate the head saturates, and its outputs die for good
+    learning_rate: float = 1.5e-3  # at a much higher value the head saturates, and its outputs die for good
     supervised_share: float = 0.5  # the supervised stage's length, as a share of the main stage's
     consistency_weight: float | None = None  # lambda; None follows the class count
     ramp_share: float | None = None  # the share of the main stage over which that weight rises; None likewise
@@ -31,11 +31,11 @@ class TwoHeads(HeadDiscoverer):
         return {"seen_head": nn.Linear(width, len(self.classes_)), "cluster_head": nn.Linear(width, self.n_classes_)}
 
     def _fit(self, inputs: Any, labels: np.ndarray) -> None:
-        self._fit_labelled(self.supervised_share)
-        self._fit_jointly(labelled_share=None)
+        self._fit_labelled(inputs, labels, self.supervised_share)
+        self._fit_jointly(inputs, labels, labelled_share=None)
 
-    def _fit_jointly(self, labelled_share: float | None) -> None:
-        batches = self._batches(labelled_share=labelled_share)
+    def _fit_jointly(self, inputs: Any, labels: np.ndarray, labelled_share: float | None) -> None:
+        batches = self._batches(inputs, labels, labelled_share=labelled_share)
         self._train(self._losses, batches=batches, schedule=lambda done: 0.1 if done >= 0.85 else 1.0)
 
     def _probabilities(self, features: Tensor) -> Tensor:
