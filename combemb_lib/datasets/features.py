@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from xxhash import xxh3_128_hexdigest, xxh32_intdigest
+from xxhash import xxh32_intdigest
 
 from combemb_lib.backbones import build_backbone
 from combemb_lib.datasets.cache import ItemCache
-from combemb_lib.datasets.images import DECODER_VERSION, ImageFiles, batched, progress
-from combemb_lib.datasets.inputs import Inputs, check_inputs
+from combemb_lib.datasets.decoding import DECODER_VERSION
+from combemb_lib.datasets.images import ImageFiles, batched, progress
+from combemb_lib.datasets.inputs import Inputs, check_inputs, content_keys
 from combemb_lib.devices import resolve_device, seeded
 from combemb_lib.identity import identity_of
 from combemb_lib.storage import fingerprint
@@ -55,7 +56,7 @@ def frozen_features(
     identity = identity if view is None else identity_of(identity, view)
     cache = ItemCache(f"features-{fingerprint(VERSION, DECODER_VERSION, identity, shape)}")
 
-    keys = _content_keys(X)
+    keys = content_keys(X)
     features = cache.get(keys)
     if rows := list({key: row for row, key in enumerate(keys) if key not in features}.values()):
         network = (_network(backbone, shape, pretrained) if network is None else network).to(device)
@@ -75,10 +76,6 @@ def frozen_features(
             finally:
                 cache.put(unsaved)
     return np.frombuffer(bytearray().join(features[key] for key in keys), np.float32).reshape(len(keys), -1)
-
-
-def _content_keys(X: Inputs) -> list[str]:
-    return X.keys if isinstance(X, ImageFiles) else [xxh3_128_hexdigest(item.tobytes()) for item in X]
 
 
 def _batches(X: Inputs, rows: list[int], keys: list[str], size: int) -> Iterator[tuple[list[str], np.ndarray]]:

@@ -17,7 +17,7 @@ from torch import nn
 from combemb_lib import storage
 from combemb_lib.backbones import choose_backbone
 from combemb_lib.datasets.features import frozen_features
-from combemb_lib.datasets.images import as_image_files, content_of
+from combemb_lib.datasets.images import content_of
 from combemb_lib.datasets.inputs import Inputs, check_inputs, encode_labels, is_labelled
 from combemb_lib.devices import resolve_device
 from combemb_lib.discovery import Clusters, discover
@@ -85,7 +85,7 @@ class Method(Storable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         A fit that fails leaves the model as it was.
         """
         model, inputs = type(self)(**self.get_params(deep=False)), check_inputs(X)
-        model.classes_, labels = encode_labels(np.full(len(inputs), -1) if y is None else y, len(inputs))
+        model.classes_, labels = encode_labels(y, len(inputs))
         model.input_shape_ = tuple(inputs.shape[1:])
         model._check_columns(X, inputs, reset=True)
         model.backbone_, model.frozen_ = model._choose_backbone()
@@ -114,7 +114,7 @@ class Method(Storable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         Leaves the details in `discovery_`.
         """
         inputs = self._read_to_cluster(X)
-        classes, labels = encode_labels(np.full(len(inputs), -1) if y is None else y, len(inputs))
+        classes, labels = encode_labels(y, len(inputs))
         if labels.ndim == 2:
             raise ValueError("discover puts each row in one cluster, so y must hold one label a row, not several.")
         self.discovery_ = Discovery(self, self._cluster(inputs, labels, n_classes), classes)
@@ -136,8 +136,7 @@ class Method(Storable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def run_key(self, X: Inputs, y: Any) -> str:
         """A hash of all that shapes the fit: the method's code, its settings but the device, and the data."""
         settings = sorted(item for item in self.get_params(deep=False).items() if item[0] != "device")
-        labels = None if y is None else encode_labels(y, len(X))
-        return identity_of(type(self), settings, content_of(X), labels)
+        return identity_of(type(self), settings, content_of(X), encode_labels(y, len(X)))
 
     # What subclasses write. `inputs` have passed through the frozen backbone, if any; `labels` are 0..S-1 or -1.
 
@@ -148,14 +147,15 @@ class Method(Storable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         raise NotImplementedError
 
     def _read_to_cluster(self, X: Any) -> Inputs:
-        """What `_cluster` and `_assign` receive."""
+        """What `_cluster` and `_cluster_rows` receive."""
         return self._read(X)
 
     def _cluster(self, inputs: Any, labels: np.ndarray, n_classes: int | None) -> Clusters:
         return discover(self._embed(inputs), labels, n_classes, seed=self.seed_)
 
-    def _assign(self, inputs: Any, clusters: Clusters) -> np.ndarray:
-        return clusters.assign(self._embed(inputs))
+    def _cluster_rows(self, inputs: Any, clusters: Clusters) -> np.ndarray:
+        """The rows that `clusters` compares, for later inputs."""
+        return self._embed(inputs)
 
     def _check_settings(self) -> None:
         """Raise an error for an unusable setting, and change nothing."""
@@ -190,9 +190,7 @@ class Method(Storable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def _read(self, X: Any) -> Inputs:
         """Check new inputs against those of the fit, and prepare them in the same way."""
         check_is_fitted(self)
-        inputs = check_inputs(X)
-        if len(self.input_shape_) == 3 and not isinstance(inputs, np.ndarray):
-            inputs = as_image_files(inputs, self.input_shape_)
+        inputs = check_inputs(X, self.input_shape_)
         self._check_columns(X, inputs, reset=False)
         if tuple(inputs.shape[1:]) != self.input_shape_:
             raise ValueError(f"The model was fitted on rows of shape {self.input_shape_}, but X is {inputs.shape}.")

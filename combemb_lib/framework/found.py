@@ -32,4 +32,4 @@ class Discovery:
 
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each later row."""
-        return self.model._assign(self.model._read_to_cluster(X), self.clusters)
+        return self.clusters.assign(self.model._cluster_rows(self.model._read_to_cluster(X), self.clusters))

@@ -145,8 +145,8 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
     def _cluster(self, inputs: Any, labels: np.ndarray, n_classes: int | None) -> Clusters:
         return discover(inputs, labels, n_classes, seed=self.seed_)
 
-    def _assign(self, inputs: Any, clusters: Clusters) -> np.ndarray:
-        return clusters.assign(inputs)
+    def _cluster_rows(self, inputs: Any, clusters: Clusters) -> np.ndarray:
+        return inputs
 
 
 def _add_noise(spread: Tensor, rows: Tensor) -> Tensor:

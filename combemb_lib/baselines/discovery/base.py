@@ -72,8 +72,8 @@ class Discoverer(NeuralMethod):
         count = self.n_classes if n_classes is None else n_classes
         return discover(normalize(self._embed(inputs)), labels, count, self.seed_, refine=False)
 
-    def _assign(self, inputs: Any, clusters: Clusters) -> np.ndarray:
-        return clusters.assign(normalize(self._embed(inputs)))
+    def _cluster_rows(self, inputs: Any, clusters: Clusters) -> np.ndarray:
+        return normalize(self._embed(inputs))
 
 
 class HeadDiscoverer(Discoverer):
@@ -112,7 +112,7 @@ class HeadDiscoverer(Discoverer):
         clusters = name_clusters(probabilities, corners, labels, self.n_classes is not None)
         return replace(clusters, confidence=np.where(labels < 0, probabilities.max(1), np.float32(1)))
 
-    def _assign(self, inputs: Any, clusters: Clusters) -> np.ndarray:
+    def _cluster_rows(self, inputs: Any, clusters: Clusters) -> np.ndarray:
         if clusters.n_classes != self.n_classes_:
-            return super()._assign(inputs, clusters)
-        return clusters.assign(self._predict_probabilities(inputs))
+            return super()._cluster_rows(inputs, clusters)
+        return self._predict_probabilities(inputs)
