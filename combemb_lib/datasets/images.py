@@ -146,7 +146,7 @@ def _decode(
 ) -> list[tuple[int, bytes] | UnreadableImageError]:
     """(longest side, pixels) of each file of {key: path}. Without `enlarge`, a small image is only checked.
 
-    An image smaller than `image_shape` is not cached: that would take many times its file's space, and save no time.
+    An image smaller than `image_shape` is not cached: that would take many times its file's space, and save little time.
     """
     key_of, large = {path: key for key, path in path_of.items()}, {}
 

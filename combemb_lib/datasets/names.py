@@ -38,7 +38,10 @@ def tidy_name(text: str) -> str:
 def name_key(text: str) -> str:
     """Equal for the spellings of one class. Case counts only in a lone letter, for the sake of alphabets."""
     name = re.sub(r"(?<=[^_])[_ ]+(?=[^_])", " ", tidy_name(text))
-    return name if len(name) == 1 else name.lower()
+    if len(name) == 1:
+        return name
+    # pandas writes 12 as 12.0 in a column with gaps, and Windows drops a folder's final full stop.
+    return re.sub(r"^(\d+)\.0+$|(?<=\w)\.$", r"\1", unicodedata.normalize("NFKC", name).lower())
 
 
 def means_unlabelled(text: str) -> bool:

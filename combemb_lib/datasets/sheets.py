@@ -44,16 +44,11 @@ class SheetRow(NamedTuple):
 def read_sheet(path: Path, rule: NameRule) -> Dataset:
     """The images that a sheet lists, with its labels. It is multi-label if a row has several flags set."""
     rows = read_rows(path)
-    if any(len(row.names) > 1 for row in rows):
-        files, labels, class_names = _flags(rows, rule)
-    else:
-        files, labels, class_names = _labels(path, rows, rule)
-    images, usable, skipped = usable_images(files, f"{path} (whose paths count from its own folder)")
-    labels = labels[usable]
-    if labels.ndim == 1:  # a class whose files were all skipped is none
-        present = np.unique(labels[labels >= 0])
-        labels = np.where(labels >= 0, np.searchsorted(present, labels), -1)
-        class_names = [class_names[label] for label in present]
+    files = list(dict.fromkeys(row.file for row in rows))
+    images, _, skipped = usable_images(files, f"{path} (whose paths count from its own folder)")
+    rows = [row for row in rows if row.file not in skipped]  # a row of totals must not decide anything
+    is_multi_label = any(len(row.names) > 1 for row in rows)
+    _, labels, class_names = _flags(rows, rule) if is_multi_label else _labels(path, rows, rule)
     return Dataset(images, labels, class_names, path.stem, skipped=skipped)
 
 
@@ -144,7 +139,7 @@ def _is_set(cell: str, column: str, path: Path, line: int) -> bool:
     if not (flag := FLAG.fullmatch(cell.strip())):
         raise ValueError(
             f"{path} needs a `label` column, or else a column of 0 and 1 for each class, but line {line} has "
-            f"{cell[:60]!r} under `{column}`. Call the column of labels `label`."
+            f"{cell[:60]!r} under `{column}`. Call the column of labels `label`, or leave only the flags."
         )
     return flag["set"] is not None
 

@@ -17,6 +17,7 @@ from combemb_lib.datasets import (
     encode_labels,
     load_dataset,
     means_unlabelled,
+    name_key,
     number_classes,
     warn_if_all_labelled,
     write_sheet,
@@ -86,6 +87,13 @@ def test_fit_follows_the_rule():
 @pytest.mark.parametrize("text", ["#N/A", "n/a", "#REF!", "-1.0", " ", "?", "<NA>", "birds/unknown", "\u200b"])
 def test_missing_values(text):
     assert means_unlabelled(text)
+
+
+def test_which_spellings_are_one_class():
+    for first, second in [("12", "12.0"), ("Larus sp.", "larus sp"), ("ｗｒｅｎ", "wren"), ("wren\u200b ", "wren")]:
+        assert name_key(first) == name_key(second)
+    for first, second in [("1.10", "1.1"), ("7", "007"), ("B-", "B"), ("A_", "a"), ("café", "cafe"), ("10", "1")]:
+        assert name_key(first) != name_key(second)
 
 
 def test_classes_with_ids_lose_their_pile_but_are_never_merged(tmp_path):

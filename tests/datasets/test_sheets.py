@@ -63,7 +63,8 @@ def test_a_sheet_reads_the_same_however_it_was_saved(tmp_path, write_images, tex
         (b"path,label\nelsewhere.png,cat", "paths count from its own folder"),
     ],
 )
-def test_an_ambiguous_sheet_names_the_cause(tmp_path, content, message):
+def test_an_ambiguous_sheet_names_the_cause(tmp_path, write_images, content, message):
+    write_images(tmp_path, "a.png")
     (tmp_path / "sheet.csv").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         load_dataset(tmp_path / "sheet.csv")
@@ -111,6 +112,9 @@ def test_several_flags_in_a_row_are_multi_label(tmp_path, write_images):
     (tmp_path / "sheet.csv").write_text("file,sky,sea\na.png,1,1\nb.png,1,0\nc.png,0,0")
     data = load_dataset(tmp_path / "sheet.csv")
     assert (data.class_names, data.labels.tolist()) == (["sea", "sky"], [[1, 1], [0, 1], [0, 0]])
+    (tmp_path / "sheet.csv").write_text("file,sky,sea\na.png,0,1\nb.png,1,0\nTotal,1,1")
+    with pytest.warns(SkippedFilesWarning, match="Total"):
+        assert load_dataset(tmp_path / "sheet.csv").labels.tolist() == [0, 1]
 
 
 def test_a_listed_file_that_is_missing_is_named(tmp_path, write_images):
