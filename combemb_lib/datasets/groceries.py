@@ -23,5 +23,5 @@ def read_groceries() -> Dataset:
 
 @cache
 def _thumbnails() -> np.ndarray:
-    mosaics = np.stack([Image.open(path) for path in sorted(FOLDER.glob("thumbnails-*.webp"))])
+    mosaics = np.stack([np.asarray(Image.open(path)) for path in sorted(FOLDER.glob("thumbnails-*.webp"))])
     return mosaics.reshape(-1, SIDE, TILES, SIDE, 3).swapaxes(1, 2).reshape(-1, SIDE, SIDE, 3)
