@@ -77,12 +77,12 @@ def read_rows(path: StrPath, *columns: str) -> list[SheetRow]:
             names = (tidy_name(_unguard(cells[table.label_column])),)
         if (typed := cells[table.path_column]).strip():
             extra = {name: _unguard(cells[column]) for name, column in wanted.items()}
-            rows.append(SheetRow(line, typed if _unguard(typed) == typed.strip() else _unguard(typed), names, extra))
+            rows.append((line, _unguard(typed) if "'" in typed else typed, names, extra))
             check_file_count(len(rows), str(path))
         elif not all(map(means_unlabelled, names)):
             raise ValueError(f"{path}, line {line}: the label {names[0]!r} has no path. Add one, or delete the row.")
-    files = locate_files(path, [row.file for row in rows])
-    return [row._replace(file=file) for row, file in zip(rows, files, strict=True)]
+    files = locate_files(path, [typed for _, typed, _, _ in rows])
+    return [SheetRow(line, file, names, extra) for (line, _, names, extra), file in zip(rows, files, strict=True)]
 
 
 def write_sheet(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:
@@ -116,22 +116,22 @@ def _checked_rows(path: Path, table: Table) -> Iterator[tuple[int, list[str]]]:
     """The rows, each at least as long as the header. Those that could be misread are refused."""
     width = len(table.headings)
     columns = [column for column in (table.path_column, table.label_column) if column is not None]
-    headings = [column_key(table.headings[column]) for column in columns]
+    headings = [table.headings[column].strip().lower() for column in columns]
     is_text = path.suffix.lower() not in WORKBOOK_SUFFIXES
     for line, cells in table.rows:
         if is_text and any(cell.strip() for cell in cells[width:]):
             advice = "Put quotes round a name with commas"
             raise ValueError(f"{path}, line {line} has more cells than the header: {cells}. {advice}.")
         cells = cells + [""] * (width - len(cells))
-        for cell in (cells[column] for column in columns):
+        chosen = [cells[column] for column in columns]
+        for cell in chosen:
             if isinstance(cell, DateCell):
                 advice = "Format the column as text, and type it again"
                 raise ValueError(f"{path}, line {line}: the spreadsheet made a date of a name ({cell}). {advice}.")
             if UNWRITABLE.search(cell.strip()):
                 problem = f"{cell.strip()[:60]!r} holds a line break or a control character"
                 raise ValueError(f"{path}, line {line}: {problem}. Remove it, or close a quote that was left open.")
-        # Joined files repeat their header.
-        if not all(column_key(cells[column]) == heading for column, heading in zip(columns, headings, strict=True)):
+        if [cell.strip().lower() for cell in chosen] != headings:  # joined files repeat their header
             yield line, cells
 
 
