@@ -54,7 +54,7 @@ def frozen_features(
     network = None if is_pinned else _network(backbone, shape, pretrained)
     identity = backbone if network is None else _behaviour(network, shape)
     identity = identity if view is None else identity_of(identity, view)
-    cache = ItemCache(f"features-{fingerprint(VERSION, DECODER_VERSION, identity, shape)}")
+    cache = _cache(identity, shape)
 
     keys = content_keys(X)
     features = cache.get(keys)
@@ -76,6 +76,16 @@ def frozen_features(
             finally:
                 cache.put(unsaved)
     return np.frombuffer(bytearray().join(features[key] for key in keys), np.float32).reshape(len(keys), -1)
+
+
+def remember_features(X: Inputs, backbone: str, features: np.ndarray) -> None:
+    """Cache `features` (N, D) that were computed elsewhere as those of X, under a timm name with its tag."""
+    rows = zip(content_keys(X), features.astype(np.float32), strict=True)
+    _cache(backbone, tuple(X.shape[1:])).put({key: row.tobytes() for key, row in rows})
+
+
+def _cache(identity: str, shape: tuple[int, ...]) -> ItemCache:
+    return ItemCache(f"features-{fingerprint(VERSION, DECODER_VERSION, identity, shape)}")
 
 
 def _batches(X: Inputs, rows: list[int], keys: list[str], size: int) -> Iterator[tuple[list[str], np.ndarray]]:

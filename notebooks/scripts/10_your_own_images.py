@@ -1,223 +1,266 @@
 # %% [markdown]
 # # Your own images
 #
-# **You have a folder of pictures, and have sorted only some of them. What else is in there, and can you search it?**
+# **You have a folder of pictures, and have sorted a few of them. How do you sort the rest in the fewest clicks?**
 #
-# This notebook gives you three things: a search index, contact sheets of classes that you have not named yet, and a
-# spreadsheet in which you correct them for a better round. You write no code. Set `dataset` in the next cell to your
-# folder and choose *Run → Run All Cells*. Your folder is only ever read.
+# Set `dataset` in the next cell to your folder and choose *Run → Run All Cells*. You get a grid that offers a page of
+# thumbnails under one name, and learns from each answer. Then you export class folders, search, and name tomorrow's
+# photographs. You write no code. Every decision is saved at once, and your folder is only ever read.
 #
-# Left as it is, the notebook writes a small folder of scanned digits and works on that, offline, in about a minute on
-# two cores. Photographs first pass through DINOv2, a pretrained network (one download of about 90 MB), at a few
-# photographs a second on each core and far faster on a GPU. Each one passes through once, so later rounds skip that
-# wait. No earlier notebook is needed; [01](01_open_set_problem.ipynb) explains why the problem is hard.
+# Left as it is, the notebook works on 735 shop photographs that come with the kit, offline, in about a minute on two
+# cores. Your own photographs first pass through DINOv2, a pretrained network (one download of about 90 MB), at a few a
+# second on each core and far faster on a GPU. Each passes through once. No earlier notebook is needed;
+# [the manual](../docs/own-images.md) has the details.
 
 # %% tags=["parameters"]
-dataset = "digits"  # your folder, or a CSV of path and label; "digits" writes a demonstration folder
-corrections = ""  # a sheet from an earlier round, once you have corrected it
-query = ""  # an image file to search for; empty takes some of the collection's own
-n_classes = 0  # how many classes there are in all, if you know; 0 estimates it
-repeats = 2  # extra trainings spent on the estimate of quality; 0 skips it
-bits = 48  # code length
+dataset = "groceries"  # your folder, or a sheet of path and label; "groceries" and "digits" are demonstrations
+output_dir = "runs/own-images"  # where your decisions are kept: any folder outside your own
+corrections = ""  # a sheet that you have edited, to import
+export = ""  # a new folder, or a .csv or .xlsx file, to export to
+later = ""  # a file or folder of later images, to name
+query = ""  # an image file to search for; empty takes one of the collection's own
+make_round = True  # also train a model and write a round (step 5); False if you only sort
+n_classes = 0  # how many classes the round should find in all, if you know
+repeats = 2  # extra trainings spent on the round's estimate of quality; 0 skips it
+bits = 48  # the round's code length
 profile = "quick"  # smoke or quick
 seed = 0
-settings = {}  # settings of CombEmbPlus, such as {"backbone": "resnet18.a1_in1k"}
+settings = {}  # settings of CombEmbPlus; the grid uses its backbone too, as in {"backbone": "resnet18.a1_in1k"}
 device = "auto"
-output_dir = "runs/own-images"  # any folder outside your own
 
 # %%
-import warnings
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import numpy as np
-import pandas as pd
 from IPython.display import display
 
 from combemb_lib import load_index
 from combemb_lib.backbones import DINOV2
 from combemb_lib.cli import Parameters
-from combemb_lib.collection import estimate_quality, load_collection, organise
-from combemb_lib.collection.demonstration import correct_some, share_right, write_demonstration
-from combemb_lib.datasets import SkippedFilesWarning, as_image_files, can_hide_classes, describe_skipped
-from combemb_lib.plots import plot_collection, plot_proposals, plot_retrieval, save_contact_sheets
-from combemb_lib.widgets import ClusterReviewer, LiveCurves
+from combemb_lib.collection import (
+    Collection,
+    estimate_quality,
+    organise,
+    play_owner,
+    write_demonstration,
+    write_groceries,
+)
+from combemb_lib.datasets import can_hide_classes
+from combemb_lib.plots import plot_collection, plot_files, plot_progress, plot_proposals, save_contact_sheets
+from combemb_lib.widgets import LiveCurves
 
-params = Parameters(globals(), corrections=str, query=str, n_classes=int, repeats=int)
-warnings.simplefilter("ignore", SkippedFilesWarning)  # they are printed below instead
-
-
-def source():
-    """Your folder or sheet, or else the demonstration's folder."""
-    return params.output_dir / "demonstration" if params.dataset in ("", "digits") else params.dataset
-
+params = Parameters(
+    globals(), corrections=str, export=str, later=str, query=str, make_round=bool, n_classes=int, repeats=int
+)
 
 # %% [markdown]
-# ## 1. What is in the folder?
+# ## 1. Open the folder
 #
-# A folder's name is the label of the images in it. Loose images, and those in a folder called `unlabelled`, have none.
-# You need at least two named classes, and five or more images in each is a good start.
+# A folder's name is the label of the images in it. Loose images have none, nor do those in a folder with a name such as
+# `unlabelled` or `Unsorted`. Five images in each of a few classes is a good start, and none at all works too.
 #
 # ```text
 # photos/
 #   robin/        IMG_0012.JPG  IMG_0340.JPG ...
 #   wren/         IMG_0077.JPG ...
-#   unlabelled/   everything else: more robins and wrens, and birds that have no folder yet
+#   Unsorted/     everything else: more robins and wrens, and birds that have no folder yet
 # ```
 #
-# Nested folders, `train`/`test` trees and CSV files [work too](../docs/own-images.md). Every file is opened now,
-# before any training, and each one that cannot be used is named.
+# Nested folders, `train`/`test` trees and sheets [work too](../docs/data.md). Each file that cannot be used is named.
 
 # %%
-if source() != params.dataset:
-    answers = write_demonstration(source())
-data = load_collection(source(), params.corrections)
-print(f"{len(data):,} images, {np.sum(data.labels < 0):,} of them unlabelled; {len(data.class_names)} named classes.")
-print(f"Files skipped: {len(data.skipped)}\n{describe_skipped(data.skipped)}")
-plot_collection(data)
+source, answers, tomorrow, backbone = params.dataset, None, None, DINOV2
+if params.dataset in ("", "groceries"):
+    answers = write_groceries(params.output_dir / "groceries")
+    source, tomorrow = (params.output_dir / "groceries" / part for part in ("photos", "tomorrow"))
+elif params.dataset == "digits":
+    source, backbone = params.output_dir / "demonstration", "pixels"
+    answers = write_demonstration(source)
+backbone = params.settings.get("backbone", backbone)
+
+photos = Collection(source, params.output_dir, backbone, params.device, params.corrections)
+print(photos)
+plot_collection(photos.dataset())
 
 # %% [markdown]
-# Check that each row shows what its name says, since a wrong label is believed. In the demonstration, the last row
-# holds digits that have no folder at all. Nobody has told the method which they are, or how many.
+# In the demonstration, five kinds of product have no folder, and two photographs lie in the wrong one. Nobody has told
+# the method which.
 #
-# ## 2. Which classes have no name yet?
+# ## 2. Sort
 #
-# [CombEmbPlus](11_beyond_the_paper.ipynb) learns a short code for every image, from your labels and from which images
-# look alike. The images are then grouped, with one group tied to each named class. Any further group is a *proposal*.
-# Look-alike classes are easily counted as one, so a first round proposes two more groups than it estimates.
-# The results go in a new folder each time, so no earlier round is ever overwritten.
+# Each page holds images that are probably one class, under the name on offer. This is the page that comes next:
 
 # %%
-data = load_collection(source(), params.corrections)
-backbone = {"backbone": DINOV2} if source() == params.dataset else {}
-model = params.config(method="combemb+", count_given=False, settings=backbone | params.settings).build(data)
-result = organise(
-    source(), params.output_dir, params.corrections, model, params.n_classes or None, callback=LiveCurves()
-)
-save_contact_sheets(result)
-print(f"{result}\nWritten to {result.folder}:", *sorted(path.name for path in result.folder.iterdir()))
-if result.new_classes:
-    display(plot_proposals(result))
+paths, offer = photos.next_page()
+if paths:
+    print(f"On offer: {offer or 'no name yet'}")
+    display(plot_files(paths))
 
 # %% [markdown]
-# Each row runs from the group's surest image to its least sure, so strangers gather on the right. A row that shows one
-# thing throughout is a class. Two rows of the same thing are one class in two poses or styles: give both the same
-# name, which may be one that you already use. The `new-*.png` files show more of each group.
+# Click the strangers to untick them, and press **Enter**. To give another name, just start typing. Unticking teaches it
+# as much as ticking does. Hover over an image to enlarge it, find its look-alikes or discard it, and open a class on
+# the left to page through it, rename, merge or split it. *Keys* lists the keys, and *Undo* reaches back through every
+# session.
 #
-# The other unlabelled images were put with classes that you had named. Look at their right-hand ends too: this is
-# where a new class hides when it resembles an old one. If you spot one, label a few of its images, or raise
-# `n_classes`.
+# Stop whenever you like. To carry on another day, run the notebook down to this cell.
 
 # %%
-if joined := [name for name in data.class_names if len(result.members(name))]:
-    display(plot_proposals(result, joined[:12]))
+photos.review()
 
 # %% [markdown]
-# ## 3. Search
-#
-# The index keeps `bits` / 8 bytes and a path for each image. A query stays uncompressed, and scores a stored code $c$
-# by adding up how well it agrees with each of the code's digits $c_m$:
-#
-# $$\text{score}(q, c) = \sum_m s_{m, c_m}(q).$$
-#
-# The cell reads the index back from its file, as another program would. A query can be any image file. One that is in
-# the collection will usually find itself, or an image with the very same code.
+# You need not confirm every image. The bar above the grid estimates how many of the others still have a wrong
+# suggestion, or none: stop when you can live with that number. Can it be trusted? For the demonstration we know the
+# answers, so a simulated owner can sort a scratch copy, with Enter as one action, each click as one and a name as two.
 
 # %%
-index = load_index(result.folder / "index.safetensors")
-own = [result.paths[rows[0]] for name in result.new_classes + data.class_names if len(rows := result.members(name))]
-queries = as_image_files(params.query or own[:4] or result.paths[:4], data.inputs.shape[1:])
-scores, ids = index.search(queries, k=9)
-print("Best matches of the first query:", *(Path(path).name for path in index.paths[ids[0, :3]]))
-plot_retrieval(queries, data.inputs, ids)
+if answers:
+    with TemporaryDirectory() as scratch:
+        history = play_owner(Collection(source, scratch, backbone, params.device), answers)
+    pages, actions, images = len(history) - 1, history.actions.iloc[-1], history.unconfirmed.iloc[0]
+    print(f"She confirmed {images} images in {pages} pages and {actions} actions.")
+    display(plot_progress(history))
 
 # %% [markdown]
-# Searching for a class works before it has a name. Results with equal codes tie, and come in the order of their files.
+# Compare the solid line, which only the simulation knows, with the dashed one, which you see. Both reach the bottom
+# before the dotted one does: the last pages only confirm what was already right. [Harder
+# collections](../docs/sorting.md) take more actions an image.
 #
-# ## 4. How far can you trust this?
+# ## 3. Check
 #
-# Nobody knows the right answer for your unlabelled images. But you do know it for the labelled ones, so we hide a
-# quarter of your named classes, train again, and see whether they come back.
+# A wrong label is believed, and spreads. So each labelled image is judged as if it had no label, and those that would
+# then get another name are listed. The grid has a tab for them, in which one Enter mends or clears a page. Run this
+# cell and the later ones again after sorting.
 
 # %%
-if params.repeats and can_hide_classes(data.labels):
-    display(estimate_quality(model, data, 1 if params.profile == "smoke" else params.repeats, params.seed).round(2))
+suspects = photos.suspects().head(5)
+print(f"Labels that are probably wrong: {len(photos.suspects())}")
+if len(suspects):
+    display(plot_files(suspects.path, suspects.label + " → " + suspects.suggestion, columns=4))
+
+# %% [markdown]
+# Strays are the images least like any other, where junk gathers. Near duplicates and classes that get mixed up have
+# tabs too.
+
+# %%
+print(f"Near duplicates: {len(photos.duplicates())}")
+print("Mixed up:", ", ".join(f"{pair.label} with {pair.other}" for pair in photos.confusions().head(3).itertuples()))
+strays = photos.strays(8)
+plot_files(strays.path, strays.label)
+
+# %% [markdown]
+# ## 4. Use it
+#
+# **Export.** Set `export` to a new folder, and it gets copies in `confirmed/NAME` and `suggested/NAME`, so a guess is
+# never mistaken for your word. A `.csv` or `.xlsx` name gives this table instead. You can type into its `label` column
+# and hand it back as `corrections`: only the cells that you changed count.
+
+# %%
+if params.export:
+    print(f"Exported to {photos.export(params.export)}")
+table = photos.table()
+table.assign(path=[Path(path).name for path in table.path]).sample(min(5, len(table)), random_state=0).round(2)
+
+# %% [markdown]
+# **Name later images.** Each gets one of your classes, or *something new*. The demonstration's pineapples are a
+# product that the collection does not have. Classes that you have not named yet count as new too.
+
+# %%
+if files := params.later or tomorrow:
+    predicted = photos.predict(files)
+    display(plot_files(predicted.path[:24], predicted.suggestion[:24], columns=6))
+
+# %% [markdown]
+# **Search.** Any image file can be the query, and its class needs no name. The captions give each look-alike's cosine
+# similarity, closest first.
+
+# %%
+wanted = params.query or photos.table().path.iloc[-1]
+found = photos.search(wanted, k=7)
+plot_files([wanted, *found.path], ["query", *found.similarity.map("{:.2f}".format)])
+
+# %% [markdown]
+# ## 5. A round: a few bytes an image
+#
+# The grid keeps hundreds of numbers for each image. A *round* trains [CombEmbPlus](11_beyond_the_paper.ipynb) on your
+# labels so far, and writes an index of `bits` / 8 bytes an image, which another program can search without your folder.
+# It adds a sheet, and a contact sheet of each class that has no name yet. Each round gets a new folder.
+
+# %%
+result, data = None, photos.dataset()
+if params.make_round and len(data.class_names) >= 2:
+    model = params.config(method="combemb+", count_given=False, settings={"backbone": backbone}).build(data)
+    result = organise(source, params.output_dir, None, model, params.n_classes or None, LiveCurves())
+    save_contact_sheets(result)
+    print(f"{result}\nWritten to {result.folder}:", *sorted(path.name for path in result.folder.iterdir()))
+    if result.new_classes:
+        display(plot_proposals(result))
 else:
-    print("No estimate: it needs three named classes, and repeats of 1 or more.")
+    print("No round: it needs make_round = True, and two named classes.")
+
+# %% [markdown]
+# Each row runs from the group's likeliest image to its least likely, so strangers gather on the right. A caption is the
+# image's row in the round's `labels.csv`; whatever you type into that sheet is taken in by itself.
+#
+# The next cell reads the index back from its file, and repeats the search with the codes alone. Images with the same
+# code tie, so expect the right class rather than the closest look-alikes.
+
+# %%
+if result:
+    index = load_index(result.folder / "index.safetensors")
+    scores, ids = index.search(wanted, k=7)
+    display(plot_files([wanted, *index.paths[ids[0]]], ["query", *(f"{score:.2f}" for score in scores[0])]))
+
+# %% [markdown]
+# How good are those codes for classes that have no name? Nobody knows the answer for your unlabelled images. But you do
+# for the labelled ones, so we hide a quarter of your classes, train again, and see whether they come back.
+
+# %%
+if result and params.repeats and can_hide_classes(result.data.labels):
+    trainings = 1 if params.profile == "smoke" else params.repeats
+    display(estimate_quality(result.model, result.data, trainings, params.seed).round(2))
+else:
+    print("No estimate: it needs a round, three named classes, and repeats of 1 or more.")
 
 # %% [markdown]
 # *Search mAP* is 1 when a hidden class's images all come before any other. *Grouped right* is the share of images that
-# land in their own class's group. If these are above about 0.8, expect proposals that need only a name; near 0.5,
-# expect to sort by eye. The rows can differ a lot, since some classes are simply harder. Your unnamed classes may also
-# be rarer, or more alike, than those that you found easy to name, so take the lower row seriously.
-#
-# ## 5. Correct it, and go round again
-#
-# Suggestions never become labels by themselves. There are two ways to make them so.
-#
-# **In a spreadsheet.** Open `labels.csv` from the round's folder and type into the `label` column; the captions above
-# give each image's row. Proposals come first, surest at the top, so one name can be filled down. Leave empty whatever
-# you are unsure of. Save as *CSV UTF-8*, set `corrections` to that file, and run all cells again.
-
-# %%
-sheet = pd.read_csv(result.sheet, nrows=5, dtype=str, keep_default_na=False).rename(index=lambda row: row + 2)
-sheet.assign(path=[f"…/{Path(path).name}" for path in sheet.path])
-
-# %% [markdown]
-# **In the reviewer,** which appears here in a running notebook. Lower *Surest %* until only one class is on show, type
-# its name, and press *Name*. *Reject* leaves a mixed group unlabelled. Each decision is saved at once, and the reviewer
-# tells you which file to give as `corrections`.
-
-# %%
-if result.new_classes:
-    display(ClusterReviewer(result))
-
-# %% [markdown]
-# Does correcting help? For the demonstration we know the answers, so the notebook can play the owner: it labels ten
-# images of each group and runs a second round. Both rounds are scored on the images that are *still* unlabelled, so the
-# corrected ones earn nothing.
-
-# %%
-if source() != params.dataset:
-    second = organise(source(), params.output_dir, correct_some(result, answers), model)
-    rest = np.flatnonzero(second.data.labels < 0)
-    before, after = (share_right(each, answers, rest) for each in (result, second))
-    print(f"Of {len(rest)} images, {before:.1%} were in the right group before, and {after:.1%} are now.")
-    display(plot_proposals(second, sorted(set(second.data.class_names) - set(data.class_names)) or None))
-
-# %% [markdown]
-# The classes that had no folder now have names, and the images that were left unlabelled have followed the few that
-# were labelled. Part of the gain is simply that groups of one class have merged.
+# land in their own class's group. Your unnamed classes may be rarer, or more alike, than those that you found easy to
+# name, so take the lower figures seriously.
 #
 # ## Takeaways
 #
-# - A few named classes are enough to search a whole collection and to have the rest grouped.
-# - Hiding classes that you know is the way to measure quality on those that you do not.
-# - A round's sheet holds all your labels so far. Correct the latest one, add photographs to your folder whenever you
-#   like, and run again.
+# - Confirming a page is far cheaper than labelling its images, and each answer improves the pages after it.
+# - Stop by the estimate of what is still wrong. The export keeps suggestions apart from what you confirmed.
+# - Decisions are kept under each image's content: move, rename or add photographs, and run the notebook again.
 #
 # ## Exercises
 #
-# **1.** The demonstration has ten classes. What will the proposals look like with `n_classes = 8`, and with 14?
+# **1.** How many more actions would the simulated owner need if none of the photographs had a label to begin with?
 #
 # <details><summary>Answer</summary>
 #
-# With 8 there is room for one proposal, so the three unnamed digits must share it or join named classes. With 14 there
-# are seven, and digits split by handwriting. Too many is the cheaper mistake: two groups merge when you give them one
-# name, whereas a mixed group has to be sorted image by image.
+# ```python
+# if answers:
+#     with TemporaryDirectory() as scratch:
+#         pile = Collection(Path(source) / "unlabelled", scratch, backbone)
+#         print(play_owner(pile, answers).actions.iloc[-1], "actions, against", history.actions.iloc[-1])
+# ```
+#
+# A few dozen: each class has to be typed once, and a page without a name is a little less clean.
 # </details>
 #
-# **2.** You have time to label 20 more images. Should they be the surest of each group or the least sure?
+# **2.** You export a sheet, name 100 more images in the grid, and then import the sheet with one cell changed. How many
+# labels change?
 #
 # <details><summary>Answer</summary>
 #
-# A few of the surest, to give each proposal its name; then the least sure. Those hold most of the mistakes, and show
-# where one class ends and the next begins. A sure image only repeats what the model already believes.
+# One. Each row records the label with which it was written, so the 100 blanks that you never touched erase nothing.
 # </details>
 #
-# **3.** You rename your folders, add 100 photographs and run again. How many pass through DINOv2?
+# **3.** You rename your folders, add 100 photographs and run again. How many pass through DINOv2, and how many
+# decisions are lost?
 #
 # <details><summary>Answer</summary>
 #
-# 100, since features are stored under each file's content. A sheet, however, finds images by their paths: after a
-# rename, mend its `path` column with find and replace. Rows that no longer match a file are listed in step 1.
+# 100, and none: features and decisions are both stored under each file's content. Editing a photograph does change its
+# content, so it returns as a new image.
 # </details>

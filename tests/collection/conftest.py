@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from combemb_lib.baselines.codes.itq import ITQ
+from combemb_lib.collection import Collection
 
 COLOURS = {
     "007": (250, 0, 0),
@@ -29,3 +30,14 @@ def photos(tmp_path):
 @pytest.fixture
 def model():
     return ITQ(bits=8, backbone="pixels")
+
+
+@pytest.fixture
+def reopen(photos, tmp_path):
+    """Opens the collection afresh, as a rerun cell or a new kernel does."""
+    return lambda source=photos, results="out": Collection(source, tmp_path / results, backbone="pixels")
+
+
+@pytest.fixture
+def collection(reopen):
+    return reopen()

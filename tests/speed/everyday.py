@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -14,13 +15,13 @@ from sklearn.preprocessing import normalize
 from combemb_lib import load_dataset
 from combemb_lib.backbones import DINOV2
 from combemb_lib.cli import notebooks as kit_notebooks
-from combemb_lib.collection import organise, write_demonstration
+from combemb_lib.collection import Collection, write_demonstration
 from combemb_lib.datasets.features import frozen_features
 from combemb_lib.datasets.inputs import encode_labels
 from combemb_lib.devices import resolve_device
 from combemb_lib.discovery import estimate_class_count
 from combemb_lib.experiments import Config, run
-from combemb_lib.methods import ITQ, CombEmb
+from combemb_lib.methods import CombEmb
 from combemb_lib.studies.snapshots import tsne_snapshot
 from tests.speed.bench import agree, alone, split_of, timed, training_part, versus
 
@@ -115,7 +116,6 @@ def _widgets(bench, factor):
     """Each widget at its lesson's size, times `factor`."""
     from combemb_lib.lessons.toy import toy_classes
     from combemb_lib.widgets import explorers
-    from combemb_lib.widgets.reviewer import ClusterReviewer
     from combemb_lib.widgets.search import search_explorer
 
     digits, rng = load_dataset("digits"), np.random.default_rng(0)
@@ -134,8 +134,8 @@ def _widgets(bench, factor):
     yield "t-SNE", explorers.tsne_explorer(classes | {"coordinates": {"map": rng.normal(size=(len(rows), 2))}})
     write_demonstration(photographs := bench.scratch / f"demonstration-{factor}", 170 * factor)
     with warnings.catch_warnings(action="ignore"):  # about the demonstration's one damaged file
-        result = organise(photographs, bench.scratch / f"rounds-{factor}", model=ITQ(), n_classes=10)
-    yield "cluster reviewer", ClusterReviewer(result)
+        grid = Collection(photographs, bench.scratch / f"sorting-{factor}", "pixels").review()
+    yield "sorting grid", SimpleNamespace(refresh=lambda: grid.receive("turn", token=grid.page["token"], pages=1))
 
 
 def notebooks(bench):

@@ -11,6 +11,8 @@ import nbformat
 import pytest
 from PIL import Image
 
+from combemb_lib.collection.store import Store
+
 playwright = pytest.importorskip("playwright.sync_api", reason="driving a browser needs playwright")
 expect = playwright.expect
 
@@ -21,12 +23,11 @@ from dataclasses import replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from combemb_lib import load_dataset, open_set_split
-from combemb_lib.collection import organise, write_demonstration
+from combemb_lib.collection import Collection, write_demonstration
 from combemb_lib.combemb.metaclasses import random_sets
 from combemb_lib.baselines.codes.itq import ITQ
 from combemb_lib.lessons.toy import toy_classes
 from combemb_lib.lessons.explorers import meta_class_explorer, pair_explorer, partition_explorer, tsne_explorer
-from combemb_lib.widgets.reviewer import ClusterReviewer
 from combemb_lib.widgets.search import search_explorer
 
 points, classes = toy_classes()
@@ -43,7 +44,7 @@ display(
     pair_explorer(dict(z=directions @ directions.T), classes, classes >= 3, 0.85),
     search_explorer(ITQ(bits=16).fit(data.inputs[split.train]), data, split),
     tsne_explorer(toy_map | dict(coordinates=dict(toy=points))),
-    ClusterReviewer(organise("photos", "out", model=ITQ(bits=16, backbone="pixels"), n_classes=10)),
+    Collection("photos", "out", "pixels").review(),
 )
 """
 
@@ -96,6 +97,30 @@ def slide(widget, key):
     return lambda: widget.locator(".noUi-handle").press(key)
 
 
+def sort_two_pages(page, results):
+    """Untick a run of two, type a name, press Enter; then double-click, which must be one decision; then undo it."""
+    grid, store = page.locator(".combemb-grid"), Store(results)
+    grid.get_by_role("button", name="New groups").click()
+    expect(grid).to_contain_text("What is new 1?")
+    tiles = grid.get_by_role("checkbox")
+    named = f"named {tiles.count() - 2} images “{HOSTILE}”"
+    tiles.nth(0).click()
+    tiles.nth(1).click(modifiers=["Shift"])
+    page.keyboard.type(f"{HOSTILE}\n")
+    expect(grid.get_by_role("status")).to_have_text(f"Saved: {named}.")
+    grid.get_by_role("button", name="Sort").click()
+    expect(grid.get_by_role("status")).to_be_empty()
+    page.wait_for_timeout(500)  # sooner, even the first click would count as a repeat
+    grid.get_by_role("button", name="None of these").or_(grid.get_by_role("button", name="Not a class")).dblclick(
+        delay=200
+    )
+    expect(grid.get_by_role("status")).to_contain_text("Saved")
+    page.keyboard.press("Control+z")
+    expect(grid.get_by_role("status")).to_contain_text("Undone")
+    store.catch_up()
+    assert [step.summary for step in store.done] == [named] and len(store.undone) == 1
+
+
 def test_every_widget_answers_in_jupyterlab(browser, lab):
     address, folder = lab
     page = browser.new_page(viewport={"width": 1400, "height": 3600})
@@ -105,7 +130,7 @@ def test_every_widget_answers_in_jupyterlab(browser, lab):
     page.get_by_text("| Idle").wait_for()
     page.locator(".jp-Notebook .cm-content").first.press("Control+Enter")
     error = page.locator("[data-mime-type='application/vnd.jupyter.stderr']", has_text="Traceback")
-    page.locator(".cluster-reviewer img").or_(error).first.wait_for()
+    page.locator(".combemb-grid img").or_(error).first.wait_for()
     assert not error.all_inner_texts()
 
     toy = page.locator(".partition-explorer")
@@ -130,11 +155,6 @@ def test_every_widget_answers_in_jupyterlab(browser, lab):
     change(search, slide(search, "ArrowRight"), f"Query: {HOSTILE}, image 1")
     change(search, upload, "Query: my query.png")
 
-    reviewer = page.locator(".cluster-reviewer")
-    reviewer.locator("input[type=text]").fill(HOSTILE)
-    change(reviewer, reviewer.get_by_role("button", name="Name").click, f"new 1 is {HOSTILE}")
-    reviewer.get_by_role("button", name="Reject").click()
-    expect(reviewer).to_contain_text("new 2 is rejected")
-    assert any(HOSTILE in sheet.read_text("utf-8-sig") for sheet in (folder / "out").rglob("reviewed*.csv"))
+    sort_two_pages(page, folder / "out")
 
     assert page.locator(".jupyter-widgets b, .jupyter-widgets mjx-container").count() == 0
