@@ -35,12 +35,19 @@ class Comparison(Table):
     pairs: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def verdicts(self) -> list[str]:
-        """A sentence for each cell, which claims a difference only where the interval excludes zero."""
+        """A sentence for each row, which claims a difference only where an interval excludes zero."""
         sentences = []
-        for cell in self.cells().to_dict("records"):
-            verdict = "beats" if cell["low"] > 0 else "trails" if cell["high"] < 0 else "cannot be told from"
-            evidence = f"{cell['mean']:+.3f}, ahead in {cell['won']} of {cell['count']}"
-            sentences.append(f"{', '.join(cell['column'])}: {cell['row']} {verdict} {self.baseline} ({evidence}).")
+        for row, cells in self.cells().groupby("row", sort=False):
+            beats, trails, evidence = (cells["low"] > 0).sum(), (cells["high"] < 0).sum(), _evidence(cells)
+            if cells["low"].isna().all():
+                finding = f"has no interval against {self.baseline}, for want of runs"
+            elif not beats and not trails:
+                finding = f"cannot be told from {self.baseline}"
+            elif len(cells) == 1:
+                finding = f"{'beats' if beats else 'trails'} {self.baseline}"
+            else:
+                finding = f"beats {self.baseline} in {beats} of {len(cells)} columns and trails in {trails}"
+            sentences.append(f"{row} {finding} ({evidence}).")
         return sentences
 
 
@@ -109,6 +116,11 @@ def _interval(pairs: pd.DataFrame, level: float) -> pd.Series:
     margin = stats.t.ppf((1 + level) / 2, len(units) - 1) * units.sem() if len(units) > 1 else np.nan
     won = (pairs["difference"] > 0).sum()
     return pd.Series({"mean": units.mean(), "low": units.mean() - margin, "high": units.mean() + margin, "won": won})
+
+
+def _evidence(cells: pd.DataFrame) -> str:
+    span = " to ".join(dict.fromkeys(f"{mean:+.3f}" for mean in (cells["mean"].min(), cells["mean"].max())))
+    return f"{span}; ahead in {cells['won'].sum()} of {cells['count'].sum()} pairs"
 
 
 def _cell_text(mean: float, low: float, high: float, count: float) -> str:

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from combemb_lib.checks import check_number, did_you_mean
-from combemb_lib.datasets import Dataset, Split, load_dataset, open_set_split
+from combemb_lib.datasets import Dataset, Split, class_ids, load_dataset, open_set_split
 from combemb_lib.datasets.splits import discovery_split, reported_novel_classes
 from combemb_lib.devices import resolve_device
 from combemb_lib.experiments.presets import PRESETS, PROFILES, SMOKE_ROWS, paper_preset, preset_settings, shortened
@@ -119,10 +119,7 @@ class Config:
             return data, discovery_split(data, self.protocol, self.seed)
         if not isinstance(self.split, Iterable):
             return data, open_set_split(data.labels, novel_classes(len(data.class_names), self.split), self.seed)
-        for name in (each for each in self.split if isinstance(each, str)):
-            _check_name("class", name, data.class_names)
-        novel = [data.class_names.index(each) if isinstance(each, str) else each for each in self.split]
-        return data, open_set_split(data.labels, novel, self.seed)
+        return data, open_set_split(data.labels, class_ids(data.class_names, self.split), self.seed)
 
     def build(self, data: Dataset) -> Method:
         """The unfitted estimator for `data`."""
@@ -156,7 +153,7 @@ class Config:
             "method": short_name(self.method_class),
             "label": self.label or row_label(self.method),
             "bits": self.bits if "bits" in _keywords(self.method_class) else None,
-            "split": split if isinstance(split, Integral) else f"novel {' '.join(map(str, split))}",  # type: ignore[arg-type]
+            "split": split if isinstance(split, Integral) else _novel_text(split),  # type: ignore[arg-type]
             "seed": self.seed,
             "profile": self.profile,
             "preset": self.preset_for(dataset) or "",
@@ -206,6 +203,13 @@ def as_text(settings: Mapping[str, Any]) -> str:
         return value.item() if isinstance(value, np.generic) else getattr(value, "__name__", type(value).__name__)
 
     return json.dumps(dict(settings), default=name, sort_keys=True, separators=(",", ":"))
+
+
+def _novel_text(classes: Iterable[int | str]) -> str:
+    """A name made of digits stands in quotes, to tell it from an id."""
+    return "novel " + " ".join(
+        f'"{each}"' if isinstance(each, str) and each.isdigit() else str(each) for each in classes
+    )
 
 
 def _keywords(method: Any) -> list[str]:

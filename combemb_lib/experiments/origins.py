@@ -30,11 +30,13 @@ def provenance(runs: pd.DataFrame | Iterable[Mapping[str, Any]]) -> str:
         values = [value for value in runs.get(column, pd.Series()).dropna().unique() if value != ""]
         if values and (column, values) != ("protocol", ["paper"]):
             parts.append(f"{column.capitalize()}{'s' * (len(values) > 1)}: {listed(values)}.")
+    if copies := runs.get("copied_queries", pd.Series([0])).fillna(0).max():
+        parts.append(f"Up to {copies:.0f} of a run's queries have an exact copy in the database.")
     if "schedule" not in runs or "label" not in runs:
         return " ".join(parts)
     trained = runs[runs["schedule"].fillna("") != ""].groupby("schedule", sort=False)["label"]
-    if len(trained):
-        parts.append(f"Schedule: {'; '.join(f'{schedule} ({listed(labels)})' for schedule, labels in trained)}.")
+    if schedules := [f"{name} ({listed(labels)})" if len(trained) > 1 else str(name) for name, labels in trained]:
+        parts.append(f"Training: {'; '.join(schedules)}.")
     if changed := listed(_changed_settings(runs), "; "):
         parts.append(f"Settings: {changed}.")
     return " ".join([*parts, _who_was_told(runs.dropna(subset="told_class_count"))])

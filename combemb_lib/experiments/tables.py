@@ -17,7 +17,7 @@ from combemb_lib.experiments.origins import listed, provenance, with_provenance
 from combemb_lib.storage import StrPath, atomic_path
 
 NEVER_AVERAGED = ("task", "dataset", "method", "bits", "profile", "preset", "protocol", "count_given", "overrides")
-_NOT_SHARES = ("n_classes", "distinct_codes", "seconds", "cpu_seconds")  # these have no per cent, and no best
+NOT_SHARES = ("n_classes", "distinct_codes", "copied_queries", "seconds", "cpu_seconds")  # no per cent, and no best
 _NAMES_A_METHOD = ("label", "method", "overrides")
 _OLD_NEW = {"all": "All", "seen": "Old", "novel": "New"}
 _SAVED_WITH_A_CELL = {"split": "splits", "seed": "seeds"} | {
@@ -72,7 +72,7 @@ class Table:
                 raise ValueError(f"There is no LaTeX option {name!r}. {did_you_mean(name, latex.DEFAULTS)}")
             check_choice(name, value, (True, False))
         options, cells, summary = latex.DEFAULTS | options, self.cells(), self.summary
-        texts, is_share = cells["text"], ~cells["score"].isin(_NOT_SHARES)
+        texts, is_share = cells["text"], ~cells["score"].isin(NOT_SHARES)
         if options["percent"]:
             texts, summary = texts.where(~is_share, texts.map(latex.as_percent)), f"{summary} In per cent."
         if not options["deviation"]:
@@ -149,7 +149,7 @@ def table(
         **{_SAVED_WITH_A_CELL[name]: (name, _distinct) for name in origin},
     )
     cells = cells.reset_index().assign(source="measured")
-    cells["text"] = [_cell_text(*numbers) for numbers in cells[["mean", "std", "count"]].itertuples(index=False)]
+    cells["text"] = [_cell_text(*cell) for cell in cells[["score", "mean", "std", "count"]].itertuples(index=False)]
     spread = " ± standard deviation" * bool((cells["count"] > 1).any())
     summary, note = f"{score_titles(scores)}: mean{spread} (runs).", provenance(runs)
     if reported is not None:
@@ -157,6 +157,20 @@ def table(
         cells = pd.concat([cells.astype({"count": "Int64"}), extra.filter(items=cells.columns)], ignore_index=True)
         note += " Reported rows are the supplement's, on CIFAR-10 images with the modified VGG."
     return Table(cells, rows, [*columns, "score"] if len(scores) > 1 or not columns else columns, summary, note)
+
+
+def class_table(runs: pd.DataFrame, class_names: Sequence[str]) -> Table:
+    """One data set's scores class by class: each novel class's mAP or, for discovery, each class's accuracy."""
+    runs = finished(runs, ["class_scores"]).dropna(subset="class_scores")
+    score = "accuracy" if runs["task"].iloc[0] == "discovery" else "map"
+    lines = (
+        runs.drop(columns=score, errors="ignore")
+        .explode(["class_ids", "class_scores"])
+        .sort_values("class_ids", kind="stable")
+    )
+    names = [class_names[int(label)] for label in lines["class_ids"]]
+    lines = lines.assign(**{"class": names, score: lines["class_scores"].astype(float)})
+    return table(lines, score, "class", ["label", "bits"] if runs["bits"].nunique() > 1 else "label")
 
 
 def as_names(names: str | Sequence[str]) -> list[str]:
@@ -211,8 +225,9 @@ def _distinct(values: pd.Series) -> Any:
     return found[0] if len(found) == 1 else f"[{listed(found)}]" if len(found) else None
 
 
-def _cell_text(mean: float, std: float, count: int) -> str:
-    return f"{mean:.3f} ± {std:.3f} ({count})" if count > 1 else f"{mean:.3f} (1)"
+def _cell_text(score: str, mean: float, std: float, count: int) -> str:
+    style = ".1f" if score in NOT_SHARES else ".3f"
+    return f"{mean:{style}} ± {std:{style}} ({count})" if count > 1 else f"{mean:{style}} (1)"
 
 
 def _as_met_or_by_size(values: pd.Series) -> pd.Series:

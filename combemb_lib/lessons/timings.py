@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from combemb_lib.plots.style import GREY, PAGE, PALE, VERMILION, paper_style, plain, subplots
+from combemb_lib.plots.style import GREY, PAGE, PALE, VERMILION, noted, paper_style, plain, subplots
 
 
 @paper_style()
@@ -19,4 +19,5 @@ def plot_timings(timings: pd.DataFrame) -> Figure:
     ax.set(xscale="log", xlabel="Milliseconds (less is better)", ylim=(len(rows) - 0.5, -0.5))
     ax.secondary_yaxis("right").set_yticks(places, [f"{ratio:.1f}×" for ratio in rows["speed_up"]])
     figure.legend(loc="outside upper right", ncols=2)
-    return figure
+    setups = rows[["hardware", "data"]].drop_duplicates().to_numpy()
+    return noted(figure, " ".join(f"Measured on {hardware}, with {data}." for hardware, data in setups))

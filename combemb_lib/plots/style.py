@@ -1,15 +1,18 @@
-"""One look for every figure: print widths, fonts, colours and markers, and saving as PDF and PNG."""
+"""One look for every figure: print widths, fonts, colours, and saving as PDF and PNG."""
 
 import io
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.rcsetup import cycler
+from PIL import Image
 
 from combemb_lib.storage import StrPath, atomic_path
 
@@ -21,31 +24,10 @@ VERMILION, BLUE, GREEN, ORANGE, SKY, PURPLE, YELLOW = (
 )  # fmt: skip
 BLACK, GREY, PALE = "#000000", "#777777", "#DDDDDD"
 PALETTE = (VERMILION, BLUE, GREEN, ORANGE, SKY, PURPLE, YELLOW)
-SEEN_COLOURS = (BLUE, GREEN, PURPLE, SKY, GREY, "#332288", "#999933")
-NOVEL_COLOURS = (VERMILION, YELLOW, ORANGE)
+SEEN_COLOURS = (BLUE, GREEN, PURPLE, SKY, GREY, "#332288", "#999933", "#882255", "#117733", "#44AA99", "#8C510A", BLACK)
+NOVEL_COLOURS = (VERMILION, YELLOW, ORANGE, "#B2182B", "#FF9DA7")
 
-_METHOD_LOOKS = {  # label, colour, marker, line
-    "combemb": ("CombEmb", VERMILION, "o", "-"),
-    "combemb+": ("CombEmbPlus", BLACK, "*", "-"),
-    "gpq": ("GPQ", BLUE, "s", "--"),
-    "kmeans-labels": ("k-means labels", GREEN, "^", "-."),
-    "pq": ("PQ", ORANGE, "D", ":"),
-    "opq": ("OPQ", ORANGE, "P", "--"),
-    "itq": ("ITQ", SKY, "v", ":"),
-    "cluster-id": ("Cluster id", PURPLE, "X", "-."),
-    "chance": ("Chance", GREY, "", ":"),
-    "features": ("Uncompressed", GREY, "x", "--"),
-    "dtc": ("DTC", SKY, "v", ":"),
-    "rankstats": ("RankStats", GREEN, "^", "-."),
-    "ncl": ("NCL", PURPLE, "<", "--"),
-    "dualrank": ("DualRank", GREEN, ">", ":"),
-    "orca": ("ORCA", ORANGE, "D", "--"),
-    "gcd": ("GCD", BLUE, "s", "--"),
-    "simgcd": ("SimGCD", BLUE, "P", "-."),
-    "kmeans": ("k-means", GREY, "x", ":"),
-    "ss-kmeans": ("Semi-supervised k-means", PURPLE, "X", "-."),
-}
-
+_PREVIEW_DPI = 200
 _FONTS = ["STIXGeneral", "DejaVu Sans"]  # both ship with Matplotlib; the second fills in missing letters
 _SETTINGS: dict[Any, Any] = {
     "pdf.fonttype": 42,  # TrueType
@@ -85,6 +67,8 @@ def paper_style() -> Iterator[None]:
 class PaperFigure(Figure):
     """A figure that pyplot does not hold, so it needs no closing. A notebook shows it as a cell's last value."""
 
+    note = ""  # how the results were made; `save_figure` keeps it with the figure
+
     def _repr_png_(self) -> bytes:
         return png_bytes(self)
 
@@ -104,9 +88,20 @@ def subplots(
     """Like `pyplot.subplots`, at a final size in inches."""
     figure = PaperFigure(figsize=(width, height), dpi=150, layout="constrained")
     axes = figure.subplots(rows, columns, **options)
-    for ax in figure.axes:  # ticks are made when drawn, which may be outside the style
-        ax.tick_params(labelsize=7, labelfontfamily=_FONTS, width=0.6, length=2.5, pad=2)
+    for ax in figure.axes:
+        tidy_ticks(ax)
     return figure, axes
+
+
+def tidy_ticks(ax: Axes) -> None:
+    """Ticks are made when they are drawn, which may be outside the style."""
+    ax.tick_params(labelsize=7, labelfontfamily=_FONTS, width=0.6, length=2.5, pad=2)
+
+
+def noted(figure: Figure, note: str) -> Figure:
+    """`figure`, with the `note` that `save_figure` will keep."""
+    figure.note = note  # type: ignore[attr-defined]
+    return figure
 
 
 def axes_for(ax: Axes | None, width: float = COLUMN, height: float = 2.2) -> tuple[Figure, Axes]:
@@ -124,18 +119,6 @@ def plain(text: object, limit: int = 40) -> str:
     return (line if len(line) <= limit else line[: limit - 1] + "…").replace("$", r"\$")
 
 
-def method_label(method: str) -> str:
-    """A method's name as a figure prints it."""
-    return _METHOD_LOOKS[method][0] if method in _METHOD_LOOKS else plain(method)
-
-
-def method_style(method: str) -> dict[str, Any]:
-    """Keywords for `ax.plot` that give a method the same label, colour, marker and line everywhere."""
-    _, colour, marker, line = _METHOD_LOOKS.get(method, ("", GREY, "h", "-"))
-    zorder = 4 if method.startswith("combemb") else 3
-    return {"label": method_label(method), "color": colour, "marker": marker, "linestyle": line, "zorder": zorder}
-
-
 def class_style(colour: Any, novel: bool, size: float = 6) -> dict[str, Any]:
     """Keywords for `ax.scatter`: small muted circles for a seen class, dark-edged triangles for a novel one."""
     if novel:
@@ -151,15 +134,36 @@ def name_class(ax: Axes, place: Any, name: str, novel: bool) -> None:
 
 
 @paper_style()
-def save_figure(figure: Figure, path: StrPath) -> Figure:
-    """Write `path`.pdf and a `path`.png preview, with the same bytes on a rerun. Returns the figure."""
-    formats = {
-        "pdf": (300, {"CreationDate": None, "Creator": None, "Producer": None}),
-        "png": (200, {"Software": None}),
-    }
+def save_figure(figure: Figure, path: StrPath, note: str | None = None) -> Figure:
+    """Write `path`.pdf and a `path`.png preview, with the same bytes on a rerun. Returns the figure.
+
+    note: how the results were made; by default the one that the plot function left. The preview prints it, the PDF
+        holds it among its properties, and `path`.txt has it ready for a caption.
+    """
+    note = getattr(figure, "note", "") if note is None else note
     figure.draw_without_rendering()
     figure.set_layout_engine("none")  # constrained layout would move a little on every draw
-    for suffix, (dpi, metadata) in formats.items():
-        with atomic_path(f"{path}.{suffix}") as scratch:
-            figure.savefig(scratch, format=suffix, dpi=dpi, metadata=metadata)
+    with atomic_path(f"{path}.pdf") as scratch:
+        properties = {"CreationDate": None, "Creator": None, "Producer": None, "Subject": note or None}
+        figure.savefig(scratch, format="pdf", dpi=300, metadata=properties)
+    preview = np.vstack([_pixels(figure), *([_pixels(_note_strip(note, figure.get_figwidth()))] if note else [])])
+    with atomic_path(f"{path}.png") as scratch:
+        Image.fromarray(preview).save(scratch, "png", dpi=(_PREVIEW_DPI, _PREVIEW_DPI))
+    if note:
+        with atomic_path(f"{path}.txt") as scratch:
+            scratch.write_bytes(f"{note}\n".encode())
     return figure
+
+
+def _note_strip(note: str, width: float) -> Figure:
+    lines = [plain(line, len(line)) for line in textwrap.wrap(note, int(26 * width))]
+    strip = Figure((width, 0.06 + 0.105 * len(lines)))
+    strip.text(0.05 / width, 0.5, "\n".join(lines), size=5.5, color="#555555", va="center")
+    return strip
+
+
+def _pixels(figure: Figure) -> np.ndarray:
+    """(H, W, 3) uint8."""
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=_PREVIEW_DPI, pil_kwargs={"compress_level": 0})
+    return np.asarray(Image.open(picture).convert("RGB"))

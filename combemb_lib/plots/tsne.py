@@ -1,75 +1,125 @@
-"""t-SNE maps, coloured by true class (Figure 4)."""
+"""t-SNE maps, coloured by true class (the supplement's Figure 4)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
+import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba, to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from scipy.spatial import KDTree
 
-from combemb_lib.plots import style
-from combemb_lib.plots.style import COLUMN, PAGE, PALE, axes_for, class_style, paper_style, plain, subplots
+from combemb_lib.datasets import class_ids
+from combemb_lib.plots.layout import legend_below, panel_rows, short_names
+from combemb_lib.plots.names_on_points import NamesOnPoints
+from combemb_lib.plots.style import (
+    BLACK,
+    COLUMN,
+    GREY,
+    NOVEL_COLOURS,
+    PAGE,
+    PALE,
+    SEEN_COLOURS,
+    class_style,
+    noted,
+    paper_style,
+    plain,
+    subplots,
+)
 
-_NAMED = 25  # with more classes than this, only the novel ones are named
-_OFFSETS = np.array([(0, 0.065), (0, -0.065), (0, 0), (0, -0.12), (0, 0.12)])  # on top, a name hides a small island
-
-
-@paper_style()
-def plot_tsne(snapshot: Mapping[str, Any], title: str, highlight: int | None = None, ax: Axes | None = None) -> Figure:
-    """One map of a `tsne_snapshot`. Seen classes are circles and novel ones triangles; `highlight` greys all others."""
-    figure, ax = axes_for(ax, COLUMN, COLUMN)
-    points, labels = np.asarray(snapshot["coordinates"][title]), np.asarray(snapshot["labels"])
-    size = float(np.clip(4000 / len(labels), 2, 10))
-    n_classes = len(snapshot["seen"]) + len(snapshot["novel"])
-    named = []
-    for novel, palette in ((False, style.SEEN_COLOURS), (True, style.NOVEL_COLOURS)):
-        classes = snapshot["novel" if novel else "seen"]
-        colours = np.zeros((len(snapshot["class_names"]), 4))
-        colours[classes] = _colours(palette, len(classes))
-        shown = np.isin(labels, classes)
-        if highlight is not None:
-            ax.scatter(points[shown, 0], points[shown, 1], s=size, color=PALE, linewidths=0, rasterized=True)
-            shown &= labels == highlight
-        ax.scatter(*points[shown].T, **class_style(colours[labels[shown]], novel, size), rasterized=True)
-        if novel or n_classes <= _NAMED or highlight is not None:
-            named += [(label, novel) for label in np.unique(labels[shown])]
-
-    span, taken = np.ptp(points, axis=0).max(), np.empty((0, 2))
-    for label, novel in reversed(named):  # novel classes have first choice of place
-        places = _densest(points[labels == label]) + span * _OFFSETS
-        is_free = (np.abs(places[:, None] - taken) > span * np.array([0.2, 0.055])).any(axis=2).all(axis=1)
-        for place in places[is_free][:1]:  # in a crowd, no name is better than one on the wrong points
-            taken = np.vstack([taken, place])
-            style.name_class(ax, place, snapshot["class_names"][label], novel)
-    ax.set(title=plain(title), xticks=[], yticks=[], box_aspect=1)
-    ax.margins(0.12)
-    ax.spines[:].set(visible=True, color=PALE)
-    return figure
+Snapshot = Mapping[str, Any]
+Classes = int | str | Iterable[int | str] | None
+_NAMED = 20  # the most classes that a panel names. Of more, it colours the novel ones alone and numbers them
 
 
 @paper_style()
-def plot_tsne_panels(snapshot: Mapping[str, Any]) -> Figure:
-    """Figure 4: every map of a `tsne_snapshot`, side by side. They show the same images."""
+def plot_tsne(snapshot: Snapshot, title: str, highlight: Classes = None, ax: Axes | None = None) -> Figure:
+    """One map of a `tsne_snapshot`. Seen classes are circles, and novel ones triangles with names in bold.
+
+    highlight: the names or ids of the classes to colour and name; all others turn grey.
+    """
+    if ax is None:
+        return plot_tsne_panels({**snapshot, "coordinates": {title: snapshot["coordinates"][title]}}, highlight)
+    colours = _coloured_classes(snapshot, highlight)
+    names = short_names(snapshot["class_names"], 22)
+    _draw_map(ax, snapshot, title, colours, {label: names[label] for label in colours})
+    return ax.get_figure(root=True)  # type: ignore[return-value]
+
+
+@paper_style()
+def plot_tsne_panels(snapshot: Snapshot, highlight: Classes = None) -> Figure:
+    """Figure 4: every map of a `tsne_snapshot`, which all show the same images. `highlight` is as in `plot_tsne`.
+
+    Beyond 20 classes, the novel ones are numbered on the maps and named in a key.
+    """
     titles = list(snapshot["coordinates"])
-    width = PAGE if len(titles) > 1 else COLUMN
-    figure, axes = subplots(1, len(titles), width, width / len(titles) + 0.35, squeeze=False)
-    for ax, title in zip(axes[0], titles, strict=True):
-        plot_tsne(snapshot, title, ax=ax)
-    keys = [
-        axes[0, 0].scatter([], [], label=name, **class_style(colour, novel, 10))
-        for name, colour, novel in (("seen classes", style.BLUE, False), ("novel classes", style.VERMILION, True))
-    ]
-    figure.legend(handles=keys, loc="outside lower center", ncols=2, borderpad=0, handletextpad=0)
-    return figure
+    across = max(map(len, panel_rows([(title,) for title in titles])))
+    down, width = -(-len(titles) // across), PAGE if across > 1 else COLUMN
+    figure, axes = subplots(down, across, width, down * (width / across + 0.15), squeeze=False)
+    colours = _coloured_classes(snapshot, highlight)
+    is_crowded = len(colours) > (_NAMED if len(snapshot["class_names"]) <= _NAMED else _NAMED // 2)
+    names = short_names(snapshot["class_names"], 34 if is_crowded else 22)
+    texts = {label: str(number) if is_crowded else names[label] for number, label in enumerate(colours, 1)}
+    for ax, title in zip(axes.flat, titles, strict=False):
+        _draw_map(ax, snapshot, title, colours, texts)
+    for ax in axes.flat[len(titles) :]:
+        ax.remove()
+
+    keys = {"seen classes": _key(GREY, False), "novel classes": _key(NOVEL_COLOURS[0], True)}
+    if is_crowded:
+        keys = {f"{texts[label]} {names[label]}": _key(colours[label], label in snapshot["novel"]) for label in colours}
+        keys["seen classes" if highlight is None else "other classes"] = _key(PALE, False)
+    legend_below(figure, list(keys.values()), list(keys), handletextpad=0.2, handlelength=1, fontsize=7 - is_crowded)
+    summary = f"t-SNE of the same {len(snapshot['labels']):,} unlabelled images, coloured by their true class."
+    return noted(figure, f"{summary} {snapshot.get('note', '')}".strip())
 
 
-def _colours(palette: Sequence[str], count: int) -> np.ndarray:
-    """(count, 4) colours: the palette's own while they last, else a blend through it."""
-    if count <= len(palette):
-        return mpl.colors.to_rgba_array(palette)[:count]
-    return mpl.colors.LinearSegmentedColormap.from_list("", palette)(np.linspace(0, 1, count))
+def _coloured_classes(snapshot: Snapshot, highlight: Classes) -> dict[int, Any]:
+    """The colour of each class that stands out, novel ones first."""
+    novel, seen = ([int(label) for label in snapshot[kind]] for kind in ("novel", "seen"))
+    if highlight is not None:
+        chosen = [highlight] if isinstance(highlight, str | Integral) else highlight
+        ids = list(dict.fromkeys(class_ids(snapshot["class_names"], chosen)))  # type: ignore[arg-type]
+        return dict(zip(ids, _palette(len(ids), (NOVEL_COLOURS[0], *SEEN_COLOURS[:4], NOVEL_COLOURS[2])), strict=True))
+    colours = dict(zip(novel, _palette(len(novel), NOVEL_COLOURS), strict=True))
+    if len(novel) + len(seen) <= _NAMED:
+        colours |= dict(zip(seen, _palette(len(seen), SEEN_COLOURS), strict=True))
+    return {label: colour for label, colour in colours.items() if label in snapshot["labels"]}
+
+
+def _palette(count: int, first_choice: tuple[str, ...]) -> np.ndarray:
+    """(count, 4) colours. Beyond `first_choice`, hues a golden angle apart, so that classes in a row differ."""
+    if count <= len(first_choice):
+        return to_rgba_array(first_choice)[:count]
+    hues = np.argsort(np.argsort(np.arange(count) * 0.618 % 1))
+    return to_rgba_array(sns.husl_palette(count, s=0.95, l=0.62))[hues]
+
+
+def _draw_map(ax: Axes, snapshot: Snapshot, title: str, colours: dict[int, Any], texts: dict[int, str]) -> None:
+    points, labels = np.asarray(snapshot["coordinates"][title]), np.asarray(snapshot["labels"])
+    size = float(np.clip(4000 / len(labels), 2, 8))
+    is_coloured, is_novel = np.isin(labels, list(colours)), np.isin(labels, snapshot["novel"])
+    for novel in False, True:
+        shown = is_coloured & (is_novel == novel)
+        faces = np.reshape([colours[label] for label in labels[shown]], (-1, 4))
+        ax.scatter(*points[shown].T, **class_style(faces, novel, size), rasterized=True)
+    ax.scatter(*points[~is_coloured].T, s=size, color=to_rgba(GREY, 0.25), linewidths=0, rasterized=True)
+    names = NamesOnPoints(ax, points[is_coloured])
+    for label, text in texts.items():
+        if label in labels:
+            size = 7 if len(texts) <= 10 else 6
+            names.add(text, _densest(points[labels == label]), size, bold=label in snapshot["novel"])
+    ax.set(title=plain(title), xticks=[], yticks=[], box_aspect=1)
+    ax.margins(0.08)
+    ax.spines[:].set(visible=True, color=PALE)
+
+
+def _key(colour: Any, novel: bool) -> Line2D:
+    edge = {"mec": BLACK, "mew": 0.3} if novel else {"mew": 0}
+    return Line2D([], [], linestyle="", marker="^" if novel else "o", color=colour, markersize=4, **edge)
 
 
 def _densest(points: np.ndarray) -> np.ndarray:

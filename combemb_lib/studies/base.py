@@ -81,7 +81,7 @@ class Study:
             rows.append(own[own["label"] == label])
         runs = pd.concat(rows, ignore_index=True).drop_duplicates(list(IDENTITY))
         chosen = choose_sources(sources, dict(zip(own["source"], own["dataset"], strict=True)), f"{self.name} results")
-        runs = pd.concat([runs[runs["source"] == source] for source in chosen], ignore_index=True)
+        runs = pd.concat([runs[:0], *(runs[runs["source"] == source] for source in chosen)], ignore_index=True)
         return runs.assign(dataset=list(map(source_title, runs["dataset"], runs["preset"])))
 
     def _home(self, label: str) -> tuple["Study", str]:

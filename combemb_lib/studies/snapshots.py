@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 
 from combemb_lib import storage
 from combemb_lib.experiments import Config, load_arrays, provenance, publish_arrays, run
-from combemb_lib.experiments.codewords import class_codewords
+from combemb_lib.experiments.codewords import class_codewords, voting_rows
 from combemb_lib.experiments.headings import heading
 from combemb_lib.experiments.runs import Result, keep, read_cached
 from combemb_lib.locations import RESULTS
@@ -27,7 +27,7 @@ def codeword_snapshot(result: Result) -> dict[str, Any]:
 
     `meta_classes` (M, S), over the `seen` classes, and the training `history` are included if the model has them.
     """
-    data, rows, model = result.data, result.split.unlabelled, result.model
+    data, rows, model = result.data, voting_rows(result.data.labels, result.split), result.model
     if not hasattr(model, "encode"):
         raise ValueError(f"{result.record['label']} has no codes, so its classes have no codewords.")
     codewords = class_codewords(model.encode(data.inputs[rows]), data.labels[rows], np.arange(len(data.class_names)))

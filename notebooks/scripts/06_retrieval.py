@@ -3,23 +3,26 @@
 #
 # Every query here comes from a class that had no labels in training. Does a code of three bytes still find its
 # relatives, and does it beat something far simpler? This lesson builds the score, mean average precision (mAP), and
-# ends with the supplement's Figures 2 and 3.
+# draws the supplement's Figures 2 and 3.
 #
 # **Before this:** the split ([notebook 1](01_open_set_problem.ipynb)) and the codes
-# ([notebook 3](03_combinatorial_embedding.ipynb)). **Time:** about a minute on two CPU cores in the quick profile,
+# ([notebook 3](03_combinatorial_embedding.ipynb)). **Time:** under a minute on two CPU cores in the quick profile,
 # which made the outputs below; seconds once the runs are cached.
 
 # %% tags=["parameters"]
-dataset = "digits"  # a benchmark's name, a folder, a CSV or an .npz
+dataset = "groceries"  # or another data set's name, a folder, a CSV or an .npz
 profile = "quick"  # smoke, quick or paper
 bits = [24]  # one code length, or several such as [12, 24, 48]
-methods = ["gpq", "combemb"]  # also kmeans-labels and combemb+; the controls always run
-split = 0  # a reported split (0, 1 or 2), or a list of novel classes
+methods = ["gpq", "combemb"]  # names, published rows' labels or your own as module.Class; the controls always run
+baseline = "combemb"  # the row from which the others' differences are taken
+split = 0  # reported (0, 1 or 2) or seeded (3 and up), or a list of novel classes
 all_splits = False  # average over the three reported splits instead
+n_splits = 0  # or over this many: the reported ones, then seeded ones
 seed = [0]  # one seed or several
 preset = ""  # a named recipe, such as paper-cifar10
-settings = {}  # CombEmb's keywords, such as {"learning_rate": 2e-4}; other methods take those that they share
-published = ["cifar10-features", "cifar100-features", "cub100-features"]  # the data sets of the last section
+settings = {}  # CombEmb's keywords, and another method's under its name: {"steps": 300, "gpq": {"steps": 1000}}
+latex = {"bold_best": True, "repeat_counts": False}  # also percent, deviation and caption
+published = ["auto"]  # our results to redraw: all, none or names; auto is all beside the groceries, else none
 device = "auto"
 output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
@@ -27,21 +30,41 @@ output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ i
 from itertools import permutations
 
 import numpy as np
+from IPython.display import display
 
 from combemb_lib.cli import Parameters
-from combemb_lib.experiments import load_results, run, sweep, table
-from combemb_lib.plots import dot_plot, method_label, plot_retrieval, pr_curves, precision_curves, save_figure
+from combemb_lib.experiments import class_table, compare, named_rows, run, sweep, table
+from combemb_lib.plots import (
+    dot_plot,
+    pictures_of,
+    plot_class_scores,
+    plot_comparison,
+    plot_retrieval,
+    pr_curves,
+    precision_curves,
+    save_figure,
+)
 from combemb_lib.retrieval import mean_average_precision
-from combemb_lib.studies import CONTROL_ROWS, METHOD_ROWS, select, study
+from combemb_lib.studies import CONTROL_ROWS, by_input, published_runs, select, study, wanted_sources, wanted_splits
 
-params = Parameters(globals(), bits=list[int], methods=list, all_splits=bool, seed=list[int], published=list[str])
+params = Parameters(
+    globals(),
+    bits=list[int],
+    methods=list,
+    baseline=str,
+    all_splits=bool,
+    n_splits=int,
+    seed=list[int],
+    latex=dict,
+    published=list[str],
+)
 
 # %% [markdown]
 # ## One search
 #
-# The database is the unlabelled images, of seen and novel classes alike. Each is stored as $M$ digits
-# $c_1, \dots, c_M$ and nothing else. The query is *not* rounded to digits: it keeps its similarity $s_{m,k}$ to every
-# prototype, and scores a stored code by looking up one number per digit,
+# The database is the unlabelled images, of seen and novel classes alike. Each is stored as $M$ subcodes
+# $c_1, \dots, c_M$ and nothing else. The query is *not* rounded to subcodes: it keeps its similarity $s_{m,k}$ to every
+# prototype, and scores a stored code by looking up one number for each subcode,
 #
 # $$\text{score}(c) = \sum_{m=1}^{M} s_{m,\,c_m}.$$
 #
@@ -49,9 +72,8 @@ params = Parameters(globals(), bits=list[int], methods=list, all_splits=bool, se
 
 # %%
 result = run(params.config())
-data, model = result.data, result.model
-queries = np.random.default_rng(result.config.seed).permutation(result.split.query)[:200]
-database = result.split.unlabelled
+data, model, random = result.data, result.model, np.random.default_rng(result.config.seed)
+queries, database = random.permutation(result.split.query)[:200], random.permutation(result.split.unlabelled)
 
 lookup = model.score_tables(data.inputs[queries])  # s: (queries, M, K)
 codes = model.encode(data.inputs[database])  # c: (database, M)
@@ -68,8 +90,8 @@ novel = result.split.novel
 has_class = data.labels[:, novel] > 0 if data.labels.ndim == 2 else data.labels[:, None] == novel
 relevant = has_class[queries] @ has_class[database].T  # (queries, database)
 
-_, found = index.search(data.inputs[queries[:5]], k=12)
-plot_retrieval(data.inputs[queries[:5]], data.inputs[database], found, np.take_along_axis(relevant[:5], found, 1))
+pictures, (_, found) = pictures_of(data), index.search(data.inputs[queries[:4]], k=12)
+plot_retrieval(pictures[queries[:4]], pictures[database], found, np.take_along_axis(relevant[:4], found, 1))
 
 # %% [markdown]
 # The top of a list is the easy part. To judge the whole ranking we need a number.
@@ -118,114 +140,150 @@ print(f"{len(database):,} images share {len(np.unique(codes, axis=0)):,} codes")
 # |---|---|---|
 # | Chance | nothing: every image ties | none |
 # | Uncompressed | the whole feature vector (for small images, the pixels), compared by cosine | none |
-# | PQ, OPQ, ITQ | that vector, in the same bits, by classic quantisers; PQ's pieces take 4 bits, or a byte | none |
+# | PQ, OPQ, ITQ | that vector, in the same bits, by classic quantisers; PQ's subcodes take 4 bits, or a byte | none |
 # | Cluster id | the image's cluster under semi-supervised k-means | seen ones, and the true number of classes |
 #
 # GPQ, the paper's rival, learns product-quantisation codes from the same labelled and unlabelled images as CombEmb.
 # `sweep` runs a list of settings, skipping those it has cached, and returns a DataFrame with a row for each.
 
 # %%
-rows = CONTROL_ROWS | {method_label(name): {"method": name} for name in params.methods}
-splits = [0, 1, 2] if params.all_splits else [params.split]
-runs = sweep(study(params.config(), rows, bits=params.bits, split=splits, seed=params.seed), strict=True)
-name = runs["dataset"][0]
-table(runs, columns="bits").save(params.output_dir / f"retrieval_map_{name}")
+compared = named_rows(params.methods)
+compared |= {} if params.baseline in compared else named_rows([params.baseline])
+chosen = wanted_splits(params.split, params.all_splits, params.n_splits)
+configs = study(params.config(), CONTROL_ROWS | compared, bits=params.bits, split=chosen, seed=params.seed)
+runs = sweep(configs, strict=True)
+
+
+def path(name):
+    return params.output_dir / f"{name}_{runs['dataset'][0]}"
+
+
+table(runs, columns="bits").save(path("retrieval_map"), **params.latex)
 
 # %% [markdown]
-# Those are novel queries only. A method could do well on them by wasting the labels, or badly by caring for nothing
-# else, so we also take some images of *seen* classes out of the database and search with them.
+# That mean gives every *query* one vote, so large classes decide it, and it says nothing of the seen classes. The
+# *class-balanced* mAP gives every novel *class* one vote. For the *seen-class* mAP we take some images of seen classes
+# out of the database and search with them.
 
 # %%
-dot_plot(table(runs, ["map", "seen_map"], columns="bits"))
+views = table(runs, runs.columns.intersection(["map", "balanced_map", "seen_map"]), columns="bits")
+save_figure(dot_plot(views.save(path("retrieval_scores"), **params.latex)), path("retrieval_scores"))
 
 # %% [markdown]
-# Compare each row across the two panels. A method that is much better on the right has learnt the seen classes at the
-# expense of the novel ones.
+# Compare each row across the panels. A method that is much better on seen classes has learnt them at the expense of the
+# novel ones. And a mean can hide one class that is lost altogether, so here is every novel class by itself.
+
+# %%
+if "class_scores" in runs:  # multi-label data has none
+    by_class = class_table(runs, params.config().load()[0].class_names)
+    display(save_figure(plot_class_scores(by_class.save(path("class_map"), **params.latex)), path("class_map")))
+
+# %% [markdown]
+# ## Is a difference real?
 #
-# ## Where in the list are the mistakes?
+# Some splits are harder than others, for every method alike. All rows met the *same* splits and seeds, so `compare`
+# subtracts the baseline's score run by run, and that shared difficulty cancels. An interval needs two runs or more:
+# set `n_splits = 5` before you believe a small difference.
+
+# %%
+differences = compare(runs, params.baseline, columns="bits").save(path("differences"), **params.latex)
+save_figure(plot_comparison(differences), path("differences"))
+
+# %% [markdown]
+# ## Figures 2 and 3: where in the list are the mistakes?
 #
 # Cut the list after $k$ results. *Precision* is the share of those that are relevant; *recall* is the share of all
 # relevant images that they include. Letting $k$ grow traces a curve whose area is close to the mAP.
 
 # %%
-drawn = ["chance", "features", "pq", "cluster-id", *params.methods]
-save_figure(pr_curves(runs[runs["method"].isin(drawn)]), params.output_dir / f"retrieval_recall_{name}")
+drawn = named_rows(["chance", "features", "PQ, byte pieces", "cluster-id"])
+save_figure(pr_curves(select(runs, drawn | compared)), path("figure2"))
 
 # %% [markdown]
-# Uncompressed features start high and sag: close neighbours are right, but the far side of a class is no nearer than
+# A curve that starts high and sags has its close neighbours right, while the far side of a class is no nearer than
 # other classes. A learnt code aims for a flat curve, on which the whole class comes before anything else. Someone who
-# reads only the first page cares about the left edge alone, which the next picture enlarges.
+# reads only the first page cares about the left edge alone, which the next picture enlarges. Every curve must fall once
+# the list is longer than the class.
 
 # %%
-save_figure(precision_curves(runs[runs["method"].isin(drawn)]), params.output_dir / f"retrieval_top100_{name}")
+save_figure(precision_curves(select(runs, drawn | compared)), path("figure3"))
 
 # %% [markdown]
-# ## The real benchmarks: Figures 2 and 3
+# ## On the benchmarks
 #
-# **Measured by us**, and shipped with the kit, so nothing trains here. The inputs are frozen DINOv2-S features of
-# CIFAR-10, CIFAR-100 and 100 species of CUB, and each cell covers the three reported splits. The paper instead
-# fine-tunes a VGG on the images, so its numbers ([notebook 8](08_ablations.ipynb) shows them) are not comparable.
-# [docs/results.md](../docs/results.md) has the method and the commands.
+# **Measured by us**, and shipped with the kit, so nothing trains here. Each column is named for its data and, if it had
+# one, its preset; "features" are a frozen DINOv2-S's. [docs/results.md](../docs/results.md) has the method and the
+# commands. The paper fine-tunes a VGG on the images, so its numbers ([notebook 8](08_ablations.ipynb) shows them) are
+# not comparable.
+#
+# **Stated:** CombEmb beats GPQ at every length, and is more precise at every recall. The supplement has no control that
+# is as simple as PQ. The sentences under each table count only the differences whose interval excludes zero.
 
 # %%
-real = select(load_results("retrieval", datasets=params.published), CONTROL_ROWS | METHOD_ROWS)
-table(real).save(params.output_dir / "retrieval_map")
+benchmarks = by_input(published_runs("retrieval", wanted_sources(params.published, params.dataset)))
+for kind, real in benchmarks.items():
+    display(table(real).save(params.output_dir / f"retrieval_map_published_{kind}", **params.latex))
+    for rival in "GPQ", "PQ, byte pieces":
+        if {"CombEmb", rival} <= set(real["label"]):
+            print(*compare(select(real, ["CombEmb", rival]), rival).verdicts())
 
 # %%
-save_figure(dot_plot(table(real)), params.output_dir / "retrieval_map")
+for kind, real in benchmarks.items():
+    shown = select(real, [*drawn, "GPQ", "CombEmb", "CombEmbPlus"])
+    display(save_figure(pr_curves(shown), params.output_dir / f"figure2_published_{kind}"))
+    display(save_figure(precision_curves(shown), params.output_dir / f"figure3_published_{kind}"))
 
 # %% [markdown]
-# CombEmb beats GPQ at every length, as the paper claims. It does not beat the controls: with 100 classes, PQ with byte
-# pieces, which uses no labels at all, is far ahead of it. On CIFAR-10 it passes them at 24 bits only, and scores *less*
-# with 48. CombEmbPlus, our own extension ([notebook 11](11_beyond_the_paper.ipynb)), leads every control, though on
-# CUB only narrowly.
-
-# %%
-real = real[real["method"].isin(["chance", "features", "pq", "cluster-id", "gpq", "combemb", "combemb+"])]
-save_figure(pr_curves(real), params.output_dir / "figure2_precision_recall")
-
-# %% [markdown]
-# **The paper states** that CombEmb is more precise than GPQ at every recall. Here that holds over most of each curve,
-# but not at the left edge on CUB. The cluster id's curve is flat and then falls, since a cluster is one big tie.
-
-# %%
-save_figure(precision_curves(real), params.output_dir / "figure3_precision_at_100")
-
-# %% [markdown]
-# For the very first result, no code beats the uncompressed features: a few bytes cannot say which image is *closest*.
-# The CUB curves plunge because a species has only about 30 images in the database.
+# The cluster id's curve is flat and then falls, since a cluster is one big tie. CombEmbPlus is our own extension
+# ([notebook 11](11_beyond_the_paper.ipynb)).
 #
 # ## Takeaways
 #
 # - Search needs no decoding: a stored code costs $M$ look-ups.
 # - Short codes tie, so a score must say how it treats ties.
 # - mAP rewards gathering a whole class; precision near the top rewards close neighbours. They can disagree.
-# - Read a learnt method against the controls on the same features, never alone.
+# - Read a learnt method against the controls on the same features and splits, never alone.
 #
 # ## Exercises
 #
-# 1. A database holds ten classes of equal size. Predict the mAP of a code that gives every image the same digits,
-#    then check the Chance row.
+# Predict first, then run.
 #
-#    <details><summary>Answer</summary>
+# **1.** A database holds ten classes of equal size. What is the mAP of a code that is the same for every image?
 #
-#    About 0.1: in a random order the precision hovers around the share of relevant images at every rank. It is a little
-#    higher in a small database, because precision is noted only at ranks that hold a relevant image.
-#    </details>
+# <details><summary>Answer</summary>
 #
-# 2. A novel class gets exactly the code of one seen class of the same size, and all else is perfect. What is the AP of
-#    its queries? Try `mean_average_precision([[1] * 200 + [0] * 800], [0], np.arange(1000) // 100)`.
+# ```python
+# print(mean_average_precision(np.zeros((1, 1000)), [0], np.arange(1000) // 100))
+# ```
 #
-#    <details><summary>Answer</summary>
+# About 0.1: in a random order the precision hovers around the share of relevant images at every rank. It is a little
+# higher, because precision is noted only at ranks that hold a relevant image.
 #
-#    About 0.5. The two classes tie at the top, so every second result is wrong. One merged class out of three costs
-#    about 0.17 of mAP, which is why scores differ so much from split to split.
-#    </details>
+# </details>
 #
-# 3. Set `bits = [4, 24]`. Will the gap between "relevant last" and "relevant first" grow or shrink?
+# **2.** A novel class gets exactly the code of one seen class of the same size, and all else is perfect. What is the AP
+# of its queries?
 #
-#    <details><summary>Answer</summary>
+# <details><summary>Answer</summary>
 #
-#    It grows. The first sections use the first length, and four bits allow only 16 codes, so images of different
-#    classes must tie. Breaking those ties by storage order would reward a database that is sorted by class.
-#    </details>
+# ```python
+# print(mean_average_precision([[1] * 200 + [0] * 800], [0], np.arange(1000) // 100))
+# ```
+#
+# About 0.5. The two classes tie at the top, so every second result is wrong. One merged class out of four costs about
+# 0.12 of mAP, which is why scores differ so much from split to split.
+#
+# </details>
+#
+# **3.** With 4 bits in place of 24, how many different codes can the database hold, and what does that do to ties?
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# print(table(sweep(study(params.config(), ["pq"], bits=[4, 24])), ["distinct_codes", "map"], "bits", []))
+# ```
+#
+# At most 16, so whole classes must tie. Breaking those ties by storage order would reward a database that happens to be
+# sorted by class.
+#
+# </details>

@@ -4,45 +4,49 @@
 # **What do GPQ, k-means and CombEmb learn?**
 #
 # This follows [notebook 6](06_retrieval.ipynb), which scored the methods, and draws the supplement's Figure 4. It needs
-# three models and three maps: about two minutes on two CPU cores, and seconds once they are cached.
+# three models and three maps: about a minute on two CPU cores, and seconds once they are cached.
 
 # %% tags=["parameters"]
-dataset = "digits"  # a benchmark's name, a folder, a CSV or an .npz
+dataset = "groceries"  # or another data set's name, a folder, a CSV or an .npz
 profile = "quick"  # smoke, quick or paper
 bits = 24  # code length
-split = 0  # a reported split (0, 1 or 2), or a list of novel classes
+methods = ["gpq", "kmeans-labels", "combemb"]  # a map each: names, published rows' labels or your own as module.Class
+split = 0  # reported (0, 1 or 2) or seeded (3 and up), or a list of novel classes
 seed = 0
 preset = ""  # a named recipe, such as paper-cifar10
-settings = {}  # settings of CombEmb; the other methods take those that they share
+settings = {}  # CombEmb's keywords, and another method's under its name: {"steps": 300, "gpq": {"steps": 1000}}
 device = "auto"
 n_points = 2000  # the most images on a map
 perplexity = 30.0  # roughly, how many neighbours t-SNE tries to keep
+highlight = ["auto"]  # the names of a few classes to follow through the maps; auto takes the least pure
+published = ["auto"]  # our results to redraw: all, none or names; auto is all beside the groceries, else none
 output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import numpy as np
 import pandas as pd
+from IPython.display import display
 from sklearn.preprocessing import normalize
 
 from combemb_lib.cli import Parameters
-from combemb_lib.experiments import load_arrays, run
+from combemb_lib.experiments import run
 from combemb_lib.lessons import load_single_label, neighbour_labels, tsne_explorer
-from combemb_lib.plots import PAGE, plot_tsne, plot_tsne_panels, save_figure, subplots
-from combemb_lib.studies import tsne_snapshot
+from combemb_lib.plots import plot_tsne_panels, save_figure
+from combemb_lib.studies import published_snapshots, study, tsne_snapshot, wanted_sources
 from combemb_lib.widgets import LiveCurves
 
-params = Parameters(globals(), n_points=int, perplexity=float)
+params = Parameters(globals(), methods=list, n_points=int, perplexity=float, highlight=list, published=list[str])
 
 # %% [markdown]
 # ## Three uses for an unlabelled image
 #
-# The three methods get the same backbone, images, labels and bits. They differ in what they do with an unlabelled
-# image.
+# The supplement's three methods get the same backbone, images, labels and bits. They differ in what they do with an
+# unlabelled image.
 #
 # | Method | An unlabelled image is... | Told the number of classes? |
 # |---|---|---|
 # | GPQ (Jang and Cho, CVPR 2020) | drawn towards the prototypes of the seen classes | No |
-# | k-means | given its cluster as a label, and trained on like the rest | Yes |
+# | k-means labels | given its cluster as a label, and trained on like the rest | Yes |
 # | CombEmb | drawn towards the images that have nearly its code | No |
 #
 # GPQ was designed for unlabelled images of the *seen* classes, so this test is outside its purpose. **Stated:** the
@@ -50,8 +54,7 @@ params = Parameters(globals(), n_points=int, perplexity=float)
 
 # %%
 data, parts = load_single_label(params.config())
-methods = {"GPQ": "gpq", "k-means": "kmeans-labels", "CombEmb": "combemb"}
-results = {title: run(params.config().replace(method=method), LiveCurves()) for title, method in methods.items()}
+results = {each.label: run(each, LiveCurves()) for each in study(params.config(), params.methods)}
 
 # %% [markdown]
 # ## Figure 4
@@ -66,15 +69,14 @@ results = {title: run(params.config().replace(method=method), LiveCurves()) for 
 # the same seed. They are made by openTSNE, which never sees the classes; those only colour the points.
 
 # %%
-count = min(params.n_points, 100) if params.profile == "smoke" else params.n_points
-maps = tsne_snapshot(results, count, params.seed, params.perplexity)
+size = min(params.n_points, 100) if params.profile == "smoke" else params.n_points
+maps = tsne_snapshot(results, size, params.seed, params.perplexity)
 save_figure(plot_tsne_panels(maps), params.output_dir / f"figure4_{data.name}")
 
 # %% [markdown]
 # Look at the triangles, which are the novel classes. Ask two things of each: is it in one piece, and has it an island
-# to itself? GPQ leaves them pressed against seen classes. k-means finds islands, but keeps the mistakes of its one
-# clustering. CombEmb finds islands without being told how many, but it can cut a class into pieces, or leave a piece on
-# a look-alike. The seen classes (circles) are tidy in all three maps.
+# to itself? Each method has its own way to fail. GPQ can press a novel class against a seen one, k-means keeps the
+# mistakes of its one clustering, and CombEmb can cut a class into pieces or leave it on a look-alike.
 #
 # ## Check the picture with a number
 #
@@ -83,46 +85,36 @@ save_figure(plot_tsne_panels(maps), params.output_dir / f"figure4_{data.name}")
 #
 # $$\text{purity} = \mathrm{mean}_i \ \frac{1}{10} \sum_{j \in N_i} \big[ \text{class}_j = \text{class}_i \big] .$$
 
+
 # %%
-labels = maps["labels"]
-is_novel = np.isin(labels, parts.novel)
+def purity(points, labels):
+    """(N,) each point's share."""
+    return (neighbour_labels(points, labels) == labels[:, None]).mean(axis=1)
 
 
-def purity(points):
-    distances = (points**2).sum(axis=1) - 2 * points @ points.T  # squared, less a constant in each row
-    np.fill_diagonal(distances, np.inf)
-    return (labels[np.argsort(distances, axis=1)[:, :10]] == labels[:, None]).mean(axis=1)
-
-
-toy = np.random.default_rng(params.seed).normal(size=(len(labels), 5))  # has no ties to break differently
-assert np.array_equal(purity(toy), (neighbour_labels(toy, labels) == labels[:, None]).mean(axis=1))
-
-rows = {}
+truth = maps["labels"]
+is_novel, summary = np.isin(truth, parts.novel), {}
 for title, result in results.items():
-    in_embedding = purity(normalize(result.model.transform(data.inputs[maps["rows"]])))
-    rows[title] = {
-        "seen": in_embedding[~is_novel].mean(),
-        "novel": in_embedding[is_novel].mean(),
-        "novel, on the map": purity(maps["coordinates"][title])[is_novel].mean(),
+    in_embedding = purity(normalize(result.model.transform(data.inputs[maps["rows"]])), truth)
+    summary[title] = {
+        "seen purity": in_embedding[~is_novel].mean(),
+        "novel purity": in_embedding[is_novel].mean(),
+        "novel purity on the map": purity(maps["coordinates"][title], truth)[is_novel].mean(),
         "novel mAP": result.scores["map"],
     }
-print(f"Purity and mAP ({data.name}, {params.profile} profile, one run)")
-pd.DataFrame(rows).T.round(3)
+print(maps["note"])
+pd.DataFrame(summary).T.round(3)
 
 # %% [markdown]
-# On this split k-means, which knows the number of classes, scores a little higher than CombEmb, and both are far above
-# GPQ. The two novel purities are close, so the maps are faithful to the neighbourhoods. Purity is kinder than mAP,
-# though. A class that is cut into several tight clumps still has pure neighbours, while a search has to find *all* the
-# clumps before anything else. To see that, follow the novel class that GPQ keeps least pure through the three maps.
+# Where the two novel purities are close, the map is faithful to the neighbourhoods. Purity and mAP ask different
+# things, though. A class that is cut into several tight clumps still has pure neighbours, while a search has to find
+# *all* the clumps before anything else. To see how classes fail, follow the least pure novel ones through the maps.
 
 # %%
-on_map = purity(maps["coordinates"]["GPQ"])
-hardest = min(np.unique(labels[is_novel]), key=lambda label: on_map[labels == label].mean())
-
-figure, axes = subplots(1, len(results), PAGE, 2.45)
-for ax, title in zip(axes, results, strict=True):
-    plot_tsne(maps, title, highlight=hardest, ax=ax)
-figure
+on_maps = np.mean([purity(points, truth) for points in maps["coordinates"].values()], axis=0)
+least_pure = pd.Series(on_maps[is_novel]).groupby(truth[is_novel]).mean().nsmallest(3).index
+followed = [data.class_names[label] for label in least_pure] if params.highlight == ["auto"] else params.highlight
+save_figure(plot_tsne_panels(maps, highlight=followed), params.output_dir / f"figure4_highlight_{data.name}")
 
 # %% [markdown]
 # In JupyterLab, pick any method and class. The caption says whose neighbour that class is.
@@ -131,26 +123,24 @@ figure
 tsne_explorer(maps)
 
 # %% [markdown]
-# ## On CIFAR-10
+# ## On the benchmarks
 #
-# Figure 4 for photographs, from results that ship with the kit (frozen DINOv2 features, 24 bits, one run).
+# **Stated:** with a VGG trained on CIFAR-10, the supplement finds that GPQ lays the novel classes over the nearest seen
+# ones, that k-means separates them poorly too, and that CombEmb separates both kinds. Hold that against our runs, which
+# ship with the kit. Each is named for its data and preset ([docs/results.md](../docs/results.md)). Frozen features come
+# from a network that already tells many classes apart, so their maps show how much of that each method *keeps*.
 
 # %%
-cifar = load_arrays("tsne-cifar10-features")
-save_figure(plot_tsne_panels(cifar), params.output_dir / "figure4_cifar10_dinov2")
+for source, snapshot in published_snapshots("tsne", wanted_sources(params.published, params.dataset)).items():
+    is_new = np.isin(snapshot["labels"], snapshot["novel"])
+    found = {title: purity(xy, snapshot["labels"])[is_new].mean() for title, xy in snapshot["coordinates"].items()}
+    print(f"{snapshot['title']}. Novel purity:", ", ".join(f"{title} {share:.2f}" for title, share in found.items()))
+    display(save_figure(plot_tsne_panels(snapshot), params.output_dir / f"figure4_published_{source}"))
 
 # %% [markdown]
-# **Stated:** with a VGG trained on the images, the supplement finds that GPQ lays the novel classes over the nearest
-# seen ones, that k-means separates them poorly too, and that CombEmb separates both kinds.
-#
-# Our features come from a network that already tells these classes apart, so the maps show how much of that each method
-# *keeps*. The finding about GPQ holds: dog lies on cat, and automobile against truck. CombEmb moves them off. The
-# finding about k-means does not hold here: on such good features, and with the true number of classes, its map is as
-# clean as CombEmb's. For the scores over all three splits, see [notebook 6](06_retrieval.ipynb).
-#
 # ## Takeaways
 #
-# - The methods agree on the seen classes, and differ in where the novel ones go.
+# - The methods differ in what they do with unlabelled images, so look at where the novel classes go.
 # - t-SNE keeps neighbours. It does not keep distances or sizes.
 # - A map suggests a claim, and a score in the embedding itself tests it.
 #
@@ -160,27 +150,36 @@ save_figure(plot_tsne_panels(cifar), params.output_dir / "figure4_cifar10_dinov2
 #
 # Predict first, then run.
 #
-# **1.** Set `perplexity = 5`. What happens to the islands, and to the table?
+# **1.** What does a perplexity of 3 do to the islands, and to the model's mAP?
 #
 # <details><summary>Answer</summary>
 #
-# The islands crumble into many small clumps, since each point holds on to only a few neighbours. Only the column
-# measured on the map can change: the models are the same. So the number of islands is no estimate of the number of
-# classes.
+# ```python
+# plot_tsne_panels(tsne_snapshot({"CombEmb": run(params.config())}, size, perplexity=3))
+# ```
+#
+# The islands crumble into small clumps, since each point holds on to only a few neighbours. The model, and so its mAP,
+# is the same. The number of islands is no estimate of the number of classes.
 #
 # </details>
 #
-# **2.** Add `"Inputs": "features"` to `methods`, for a map of the raw pixels. Will its novel purity be low?
+# **2.** Will the novel purity of the inputs themselves, before any training, be low?
 #
 # <details><summary>Answer</summary>
 #
-# No, it is high: a numeral's very nearest neighbours are nearly always of its class, even in pixels. Its mAP is much
-# lower, since the rest of the class is no nearer than other classes are. What CombEmb adds is that a whole class ends
-# up together.
+# ```python
+# raw = run(params.config().replace(method="features"))
+# shares = purity(normalize(raw.model.transform(data.inputs[maps["rows"]])), truth)
+# print(f"novel purity {shares[is_novel].mean():.2f}, novel mAP {raw.scores['map']:.2f}")
+# ```
+#
+# No. On good features an image's very nearest neighbours are mostly of its class already. What a method has to add is
+# that the *whole* class ends up together, in a few bytes.
 #
 # </details>
 #
-# **3.** Two islands lie at opposite ends of a map. Do those classes share fewer digits than two that lie side by side?
+# **3.** Two islands lie at opposite ends of a map. Do those classes share fewer subcodes than two that lie side by
+# side?
 #
 # <details><summary>Answer</summary>
 #

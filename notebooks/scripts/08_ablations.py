@@ -6,68 +6,81 @@
 # 2) and adds a third that removes whole losses.
 #
 # **Before this:** the losses ([notebook 3](03_combinatorial_embedding.ipynb)) and mAP with its controls
-# ([notebook 6](06_retrieval.ipynb)). **Time:** about three minutes on two CPU cores in the quick profile, which made
-# the outputs below; seconds once the runs are cached.
+# ([notebook 6](06_retrieval.ipynb)). **Time:** about two minutes on two CPU cores in the quick profile, which made the
+# outputs below; seconds once the runs are cached.
 
 # %% tags=["parameters"]
-dataset = "digits"  # a benchmark's name, a folder, a CSV or an .npz
+dataset = "groceries"  # or another data set's name, a folder, a CSV or an .npz
 profile = "quick"  # smoke, quick or paper
 bits = [24]  # one code length, or several such as [12, 24, 48]
-split = 0  # a reported split (0, 1 or 2), or a list of novel classes
+methods = ["combemb"]  # CombEmb or your subclass (module.Class) is taken apart; any other method is one more row
+split = 0  # reported (0, 1 or 2) or seeded (3 and up), or a list of novel classes
 all_splits = False  # average over the three reported splits instead
+n_splits = 0  # or over this many: the reported ones, then seeded ones
 seed = [0]  # one seed or several
 preset = ""  # a named recipe, such as paper-cifar10
-settings = {}  # CombEmb's keywords, such as {"learning_rate": 2e-4}; other methods take those that they share
-published = "cifar10-features"  # the data set whose shipped results fill the tables
+settings = {}  # CombEmb's keywords, and another method's under its name: {"steps": 300, "gpq": {"steps": 1000}}
+latex = {"bold_best": True, "repeat_counts": False}  # also percent, deviation and caption
+published = ["auto"]  # our results to redraw: all, none or names; auto is all beside the groceries, else none
 device = "auto"
 output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
-import pandas as pd
+from IPython.display import display
 
 from combemb_lib.cli import Parameters
-from combemb_lib.experiments import load_results, sweep, table
-from combemb_lib.plots import dot_plot, save_figure
+from combemb_lib.experiments import VARIANTS, compare, named_rows, sweep, table
+from combemb_lib.plots import dot_plot, plot_comparison, save_figure
 from combemb_lib.studies import (
-    CONTROL_ROWS,
+    ABLATION_CONTROLS,
     LOSS_ROWS,
-    REPORTED_TABLE_1,
-    REPORTED_TABLE_2,
     TABLE_1_ROWS,
     TABLE_2_ROWS,
+    VARIANT_ROWS,
+    ablation_rows,
+    ablation_tables,
+    by_input,
+    published_runs,
     select,
     study,
+    wanted_sources,
+    wanted_splits,
 )
 
-params = Parameters(globals(), bits=list[int], all_splits=bool, seed=list[int], published=str)
+params = Parameters(
+    globals(),
+    bits=list[int],
+    methods=list,
+    all_splits=bool,
+    n_splits=int,
+    seed=list[int],
+    latex=dict,
+    published=list[str],
+)
 
 # %% [markdown]
 # ## An ablation is a setting
 #
-# No variant needs code of its own. Each row of a table is a label and the keywords that differ from CombEmb's:
+# No variant needs code of its own. Each row of a table is a label for the keywords that differ from CombEmb's:
 
 # %%
-TABLE_1_ROWS
+for label in list(VARIANT_ROWS)[1:]:
+    print(f"{label:>22}: {VARIANTS[label].settings}")
 
 # %% [markdown]
-# Each question below is asked twice. `live` trains on your data now. `measured` reads our runs on frozen DINOv2-S
-# features of CIFAR-10, three splits a cell. Both put the controls of notebook 6 underneath.
+# `measured` trains those rows on your data, with two controls of notebook 6 underneath. Runs are cached, so a row that
+# stands in several tables is trained once.
 
 
 # %%
-def live(rows, name):
-    splits = [0, 1, 2] if params.all_splits else [params.split]
-    configs = study(params.config(), rows | CONTROL_ROWS, bits=params.bits, split=splits, seed=params.seed)
-    runs = sweep(configs, strict=True)
-    return table(runs, columns="bits").save(params.output_dir / f"{name}_{runs['dataset'][0]}")
+def measured(rows):
+    chosen = wanted_splits(params.split, params.all_splits, params.n_splits)
+    rows = ablation_rows(rows, params.methods) | ABLATION_CONTROLS
+    return sweep(study(params.config(), rows, bits=params.bits, split=chosen, seed=params.seed), strict=True)
 
 
-def measured(rows, name, reported=None):
-    real = load_results("ablations", datasets=[params.published])
-    controls = select(load_results("retrieval", datasets=[params.published]), CONTROL_ROWS)
-    complete = select(real, rows).groupby("bits").filter(lambda runs: runs["label"].nunique() == len(rows))
-    runs = pd.concat([complete, controls[controls["bits"].isna() | controls["bits"].isin(complete["bits"])]])
-    return table(runs, columns="bits", reported=reported).save(params.output_dir / name)
+def path(name, runs):
+    return params.output_dir / f"{name}_{runs['dataset'][0]}"
 
 
 # %% [markdown]
@@ -80,19 +93,14 @@ def measured(rows, name, reported=None):
 # to zero removes its term. Before you look: which removal should hurt *novel* queries most?
 
 # %%
-dot_plot(live(LOSS_ROWS, "losses"))
+runs = measured(LOSS_ROWS)
+losses = table(runs, columns="bits").save(path("losses", runs), **params.latex)
+save_figure(dot_plot(losses), path("losses", runs))
 
 # %% [markdown]
-# On digits, the meta-class loss alone is far worse than raw pixels: it rewards only telling seen classes apart, so
-# novel ones are folded into them. The similarity loss does most to prevent that. Now the same on real features.
-
-# %%
-losses = measured(LOSS_ROWS, "losses")
-save_figure(dot_plot(losses), params.output_dir / "losses")
-
-# %% [markdown]
-# The pattern holds. The surprise is how little the meta-class loss, and with it every label, adds here: these features
-# already keep the classes apart, and the two unsupervised terms find them.
+# The meta-class loss rewards only telling seen classes apart, so by itself it has no reason to keep a novel class out
+# of them. The two unsupervised terms are there to prevent that. If removing the meta-class loss costs little, the
+# features already keep the classes apart, and the labels had little to add.
 #
 # ## Table 1: in which space should pairs be found, and pulled?
 #
@@ -112,103 +120,112 @@ save_figure(dot_plot(losses), params.output_dir / "losses")
 # | O→P | $z$ | $z$ |
 # | C→C | $\pi$ | $\pi$ |
 # | O→C | $z$ | $\pi$ |
+#
+# **Stated:** the paper's own choice is best at every length.
 
 # %%
-live(TABLE_1_ROWS, "table1")
+runs = measured(TABLE_1_ROWS)
+table(runs, columns="bits").save(path("table1", runs), **params.latex)
 
 # %% [markdown]
-# **The paper states** that its own choice is best at every length. Its rows stand last in the next table, marked as
-# reported. They come from a VGG fine-tuned on the images, so compare their *order* with ours, not their values.
-
-# %%
-table1 = measured(TABLE_1_ROWS, "table1_similarity_loss", REPORTED_TABLE_1)
-table1
-
-# %%
-save_figure(dot_plot(table1), params.output_dir / "table1_similarity_loss")
-
-# %% [markdown]
-# On these features the claim does not hold. The paper's choice leads at 24 bits, by less than the spread. At 12 and 48
-# bits O→P and C→C are both better and steadier. All four share one threshold $\gamma$, which need not suit
-# both spaces equally, so part of any gap may be the threshold rather than the space.
+# A threshold $\gamma$ that suits one space need not suit the other, so part of any gap may be the threshold rather than
+# the space.
 #
 # ## Table 2: does it matter how the classes are grouped?
 #
-# *Clustering* puts similar seen classes in one meta-class, so a digit can come to mean "animal" or "has wheels", which
-# a novel class may share. *Random* deals the classes out like cards. GPQ has no meta-classes at all.
-
-# %%
-live(TABLE_2_ROWS, "table2")
-
-# %% [markdown]
-# **The paper states** that Random already beats GPQ by far, and that Clustering adds more at every length.
-
-# %%
-table2 = measured(TABLE_2_ROWS, "table2_meta_classes", REPORTED_TABLE_2)
-table2
-
-# %%
-save_figure(dot_plot(table2), params.output_dir / "table2_meta_classes")
-
-# %% [markdown]
-# The first half holds: random sets are far ahead of GPQ. The second does not: clustering brings no steady gain. Seven
-# seen classes can be split into four groups in only 350 ways, so a dozen random sets may already cover what matters.
+# *Clustering* puts similar seen classes in one meta-class, so a subcode can come to mean "round fruit" or "carton",
+# which a novel class may share. *Random* deals the classes out like cards. GPQ has no meta-classes at all.
 #
+# **Stated:** Random already beats GPQ by far, and Clustering adds more at every length.
+
+# %%
+runs = measured(TABLE_2_ROWS)
+table(runs, columns="bits").save(path("table2", runs), **params.latex)
+
+# %% [markdown]
 # ## Is a difference real?
 #
-# The bars above are wide mostly because some splits are harder than others, for every variant alike. All variants met
-# the *same* splits, so subtract CombEmb's score split by split, and that shared difficulty cancels. Here is every
-# shipped variant as a change from CombEmb.
+# Some splits are harder than others, for every variant alike. All variants met the *same* splits and seeds, so
+# `compare` subtracts the whole method's score run by run, and that shared difficulty cancels. One run gives no
+# interval, and one merged class can reorder the rows: set `n_splits = 5` before you draw a conclusion.
 
 # %%
-pairing = ["dataset", "preset", "bits", "split", "seed"]
-everything = load_results("ablations")
-variants = select(everything, LOSS_ROWS | TABLE_1_ROWS | TABLE_2_ROWS)
-variants = variants[(variants["method"] == "combemb") & (variants["overrides"] != "{}")]
-paired = variants.merge(select(everything, ["CombEmb"])[[*pairing, "map"]], on=pairing, suffixes=("", "_combemb"))
-paired["change in mAP"] = paired["map"] - paired["map_combemb"]
-
-changes = table(paired, "change in mAP").save(params.output_dir / "ablation_changes")
-figure = dot_plot(changes)
-for ax in figure.axes:
-    ax.axvline(0, color="grey", linewidth=0.6, zorder=0)
-save_figure(figure, params.output_dir / "ablation_changes")
+runs, whole = measured(VARIANT_ROWS), next(iter(named_rows(params.methods)))
+changes = compare(runs, whole, columns="bits").save(path("ablation_changes", runs), **params.latex)
+save_figure(plot_comparison(changes), path("ablation_changes", runs))
 
 # %% [markdown]
-# Where a bar crosses zero, three splits cannot tell the variant from CombEmb. A dot to the right of zero is a variant
-# that did better.
+# ## On the benchmarks
 #
+# **Measured by us**, and shipped with the kit. Each table is named for its data and preset
+# ([docs/results.md](../docs/results.md)); all are saved, and those of CIFAR-10 are shown. The supplement's own rows
+# stand last, marked as reported. They come from a VGG fine-tuned on the images, so compare their *order* with ours, not
+# their values.
+
+# %%
+benchmarks = published_runs("ablations", wanted_sources(params.published, params.dataset))
+for source, real in benchmarks.groupby("source"):
+    for name, scores in ablation_tables(real).items():
+        scores.save(params.output_dir / f"{name}_published_{source}", **params.latex)
+        if "reported" in set(scores.frame["source"]):
+            display(scores)
+
+# %% [markdown]
+# Here is every shipped variant as a change from CombEmb. A dot to the right of zero is a variant that did better. Where
+# a bar crosses zero, these splits cannot tell the two apart.
+
+# %%
+for kind, real in by_input(benchmarks).items():
+    target = params.output_dir / f"ablation_changes_published_{kind}"
+    changes = compare(select(real, VARIANT_ROWS)).save(target, **params.latex)
+    display(save_figure(plot_comparison(changes), target))
+    print(*changes.verdicts(), sep="\n")
+
+# %% [markdown]
 # ## Takeaways
 #
-# - The meta-class loss alone folds novel classes into seen ones; the unsupervised terms keep them apart.
-# - On frozen features, random meta-classes do as well as clustered ones, and the paper's form of the similarity loss
-#   is not the best. End-to-end training may differ, and we have not measured it.
-# - Compare variants on the same splits, and trust only a difference that is larger than its spread.
+# - An ablation changes one setting and nothing else, so it needs no code of its own.
+# - The meta-class loss alone gives novel classes no place of their own; the unsupervised terms do.
+# - A finding belongs to its data and backbone. Test it on yours.
+# - Compare variants on the same splits, and trust only a difference whose interval excludes zero.
 #
 # ## Exercises
 #
-# 1. Set `seed = [0, 1, 2]`. Will the live rows of Table 1 keep their order from seed to seed? The runs are in
-#    `sweep(study(params.config(), TABLE_1_ROWS, seed=params.seed))`.
+# Predict first, then run.
 #
-#    <details><summary>Answer</summary>
+# **1.** How far does the seed alone move CombEmb's mAP? Compare that with the gaps in Table 1.
 #
-#    Do not expect them to. A seed redraws the labelled half, the meta-class sets and the weights. Whether a novel
-#    class merges with a seen one can turn on that, and it moves mAP by more than close variants differ.
-#    </details>
+# <details><summary>Answer</summary>
 #
-# 2. Run `live({"Only itself": {"settings": {"pair_threshold": 1.0}}}, "threshold")`. What is left of the similarity
-#    loss?
+# ```python
+# print(sweep(study(params.config(), ["combemb"], seed=[0, 1, 2]))["map"].round(3).tolist())
+# ```
 #
-#    <details><summary>Answer</summary>
+# A seed redraws the labelled half, the meta-class sets and the weights. Whether a novel class merges with a seen one
+# can turn on that. A gap in the table that is smaller than this range shows nothing.
 #
-#    Hardly any pair reaches a cosine of 1, so an image's one positive is itself. The loss still pulls $z_i$ towards
-#    $\pi_i$, but it now pushes away *all* other images, those of its own class too.
-#    </details>
+# </details>
 #
-# 3. One variant scores best in the live table. May you adopt it and report that score?
+# **2.** With $\gamma = 1$, what is left of the similarity loss?
 #
-#    <details><summary>Answer</summary>
+# <details><summary>Answer</summary>
 #
-#    No: you chose it with the labels of the novel queries, which a real user lacks, and the best of several noisy
-#    scores is too high. `choose_settings` from `combemb_lib.experiments` chooses by hiding *seen* classes instead.
-#    </details>
+# ```python
+# alone = {"method": "combemb", "label": "Only itself", "settings": {"pair_threshold": 1.0}}
+# print(table(sweep(study(params.config(), ["combemb", alone])), ["map", "distinct_codes"], columns=[]))
+# ```
+#
+# Hardly any pair reaches a cosine of 1, so an image's one positive is itself. The loss still pulls $z_i$ towards
+# $\pi_i$, but it now pushes away *all* other images, those of its own class too, and the database has many more codes.
+#
+# </details>
+#
+# **3.** One variant scores best on your data. May you adopt it and report that score?
+#
+# <details><summary>Answer</summary>
+#
+# No: you chose it with the labels of the novel queries, which a real user lacks, and the best of several noisy scores
+# is too high. `choose_settings` chooses by hiding *seen* classes instead
+# ([docs/experiments.md](../docs/experiments.md#choosing-settings)).
+#
+# </details>

@@ -1,126 +1,153 @@
 # %% [markdown]
 # # 12. Which method should I use, and what does it cost?
 #
-# This notebook gathers the kit's measured results: retrieval, discovery and speed. It is also a lesson in reading such
-# tables, where the gap between two methods is often smaller than the gap between two splits.
+# This notebook sets methods against the best simple control, first on your data and then in the kit's published
+# results: retrieval, discovery and speed. It is also a lesson in reading such tables, where the gap between two methods
+# is often smaller than the gap between two splits.
 #
 # **Before this:** mAP and the controls ([notebook 6](06_retrieval.ipynb)), and clustering accuracy
-# ([notebook 9](09_category_discovery.ipynb)). **Time:** a few seconds on any CPU. The results ship with the kit, so no
-# network is trained here and nothing is downloaded.
+# ([notebook 9](09_category_discovery.ipynb)). **Time:** about a minute on two CPU cores; seconds once the runs are
+# cached.
 
 # %% tags=["parameters"]
+dataset = "groceries"  # or another data set's name, a folder, a CSV or an .npz
 profile = "quick"  # smoke, quick or paper; the published results are the same in each
-published = ["cifar10-features", "cifar100-features", "cub100-features"]  # the data sets to show
-contender = "CombEmbPlus"  # the row of the retrieval table to compare with the controls
-dataset = "digits"  # only for the small search near the end
-bits = 24  # likewise
-seed = 0
+bits = [24]  # one code length, or several such as [12, 24, 48]
+methods = ["combemb", "combemb+"]  # names, published rows' labels or your own as module.Class; the controls always run
+n_splits = 3  # the three reported splits, then seeded ones
+seed = [0]  # one seed or several
+preset = ""  # a named recipe, such as paper-cifar10
+settings = {}  # CombEmb's keywords, and another method's under its name: {"steps": 300, "gpq": {"steps": 1000}}
+latex = {"bold_best": True, "repeat_counts": False, "old_new": True}  # also percent, deviation and caption
+published = ["auto"]  # our results to redraw: all, none or names; auto is all beside the groceries, else none
+contender = "CombEmbPlus"  # the published row whose lead is spelt out
 device = "auto"
 output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import numpy as np
 import pandas as pd
+from IPython.display import display
 
-from combemb_lib.checks import check_choice
 from combemb_lib.cli import Parameters
-from combemb_lib.experiments import load_results, run, table
+from combemb_lib.experiments import compare, named_rows, run, sweep, table
 from combemb_lib.lessons import plot_timings
-from combemb_lib.plots import dot_plot, save_figure
-from combemb_lib.studies import CONTROL_ROWS, DISCOVERY_ROWS, METHOD_ROWS, load_timings, select, timing_table
+from combemb_lib.plots import dot_plot, plot_comparison, save_figure
+from combemb_lib.studies import (
+    CONTROL_ROWS,
+    by_input,
+    load_timings,
+    published_runs,
+    select,
+    study,
+    timing_table,
+    wanted_sources,
+    wanted_splits,
+)
 
-params = Parameters(globals(), published=list[str], contender=str)
+params = Parameters(
+    globals(),
+    bits=list[int],
+    methods=list,
+    n_splits=int,
+    seed=list[int],
+    latex=dict,
+    published=list[str],
+    contender=str,
+)
 pd.set_option("display.max_colwidth", None)
 
 # %% [markdown]
-# ## Retrieval
+# ## On your data
 #
-# Everything in this notebook is **measured by us**. The inputs are frozen DINOv2-S features, every method runs with its
-# defaults, and a cell is the mAP of novel-class queries over the three reported splits.
-# [docs/results.md](../docs/results.md) has the method and the commands. The paper fine-tunes a much weaker network on
-# the images, so its numbers are kept apart, in [notebook 8](08_ablations.ipynb).
+# A cell is the mAP of novel-class queries, over the splits and seeds. Read the controls first.
 
 # %%
-retrieval = select(load_results("retrieval", datasets=params.published), CONTROL_ROWS | METHOD_ROWS)
-table(retrieval)
+compared, chosen = named_rows(params.methods), wanted_splits(0, n_splits=params.n_splits)
+configs = study(params.config(), CONTROL_ROWS | compared, bits=params.bits, split=chosen, seed=params.seed)
+runs = sweep(configs, strict=True)
+table(runs, columns="bits").save(params.output_dir / f"benchmarks_map_{runs['dataset'][0]}", **params.latex)
 
 # %% [markdown]
-# Read the controls first. With ten classes, PQ beats the very features that it compresses: rounding throws away
-# differences within a class, which mAP does not want. With a hundred classes its 16 centres a piece are too few, and
-# pieces of a whole byte do far better. GPQ, built for data without novel classes, trails the best control.
-# An empty cell was not run.
-#
 # ## Is a lead real?
 #
 # The deviations above mostly say that some novel classes are harder than others, for every method alike. Since all
-# methods meet the same splits, that part cancels if we subtract split by split. On split $s$, take the contender's lead
-# over the best control,
+# methods meet the same splits, that part cancels if we subtract split by split. On split $s$, take a method's lead over
+# the best control of the same size,
 #
-# $$d_s = \text{mAP}_s(\text{contender}) - \max_{c \,\in\, \text{controls}} \text{mAP}_s(c).$$
+# $$d_s = \text{mAP}_s(\text{method}) - \max_{c \,\in\, \text{controls}} \text{mAP}_s(c).$$
 #
 # The maximum is taken after seeing the scores, which favours the controls. That is the right way round for a sceptic.
+# Over $n$ splits, the 95% interval of the mean lead is $\bar d \pm t_{n-1} \, \text{sd}(d) / \sqrt n$. Three splits
+# give $t = 4.3$, and ten give 2.3, so more splits sharpen a comparison quickly.
+
 
 # %%
-cell = ["dataset", "bits", "split"]
-controls = retrieval[retrieval["label"].isin(list(CONTROL_ROWS))].dropna(subset="bits")  # those that fit the bits
-best = controls.groupby(cell)["map"].max().rename("best_control")
+def leads(runs, labels):
+    controls = select(runs, CONTROL_ROWS).dropna(subset="bits")
+    best = controls.loc[controls.groupby(["dataset", "bits", "split", "seed"])["map"].idxmax()]
+    best = best.assign(label="the best control", method="control", overrides="{}")
+    return compare(pd.concat([select(runs, labels), best]), "the best control")
 
-methods = select(retrieval, METHOD_ROWS).join(best, on=cell)
-methods["lead in mAP"] = methods["map"] - methods["best_control"]
-figure = dot_plot(table(methods, "lead in mAP"))
-for ax in figure.axes:
-    ax.axvline(0, color="grey", linewidth=0.6)
-save_figure(figure, params.output_dir / "benchmarks_lead")
 
-# %% [markdown]
-# A dot to the right of the line beats every control of the same size, on average. With a hundred classes the paper's
-# CombEmb does not. The k-means labels, like the cluster id, are told the true number of classes, which CombEmbPlus is
-# not. Three splits are too few for a significance test,
-# so simply count them: a lead worth trusting has the same sign on all three.
-
-# %%
-check_choice("contender", params.contender, METHOD_ROWS)
-leads = methods[methods["label"] == params.contender].groupby(["dataset", "bits"])["lead in mAP"]
-leads.agg(smallest="min", mean="mean", largest="max", splits_won=lambda d: f"{(d > 0).sum()} of {len(d)}").round(3)
+target = params.output_dir / f"benchmarks_lead_{runs['dataset'][0]}"
+lead = leads(runs, compared).save(target, **params.latex)
+print(*lead.verdicts(), sep="\n")
+save_figure(plot_comparison(lead), target)
 
 # %% [markdown]
-# A real collection is also searched for the classes that *were* labelled. Here is the same table for those queries.
-
-# %%
-table(retrieval, "seen_map")
-
-# %% [markdown]
-# The order changes. GPQ, weak on novel classes, is strong here, because it spends all its bits on the seen ones. The
-# unsupervised controls barely move, as they never learnt which classes were which.
+# ## Published retrieval
 #
-# ## Discovery
+# Everything from here on is **measured by us**, and ships with the kit. Each column is named for its data and, if it
+# had one, its preset; "features" are a frozen DINOv2-S's. [docs/results.md](../docs/results.md) has the method and the
+# commands, and [notebook 6](06_retrieval.ipynb) the scores themselves. The k-means labels, like the cluster id, are
+# told the true number of classes.
+
+# %%
+retrieval = published_runs("retrieval", wanted_sources(params.published, params.dataset))
+for kind, real in by_input(retrieval).items():
+    lead = leads(real, [label for label in real["label"].unique() if label not in CONTROL_ROWS])
+    display(save_figure(plot_comparison(lead), params.output_dir / f"benchmarks_lead_published_{kind}"))
+    print(*lead.verdicts(), sep="\n")
+
+# %% [markdown]
+# The contender's leads, in numbers:
+
+# %%
+for real in by_input(retrieval).values():
+    display(leads(real, named_rows([params.contender])))
+
+# %% [markdown]
+# A real collection is also searched for the classes that *were* labelled. The order can change for those queries: GPQ
+# spends all its bits on the seen classes, while the unsupervised controls never learnt which classes were which.
+
+# %%
+for real in by_input(retrieval).values():
+    display(table(real, "seen_map"))
+
+# %% [markdown]
+# ## Published discovery
 #
 # The second task clusters the unlabelled images. Accuracy is taken under one matching of clusters to classes, for seen
-# and novel images together. Methods are told the number of classes, unless the row says that it was estimated.
+# and novel images together. Methods are told the number of classes, unless the row says that it was estimated; the gap
+# to its twin is the price of not knowing. [docs/discovery.md](../docs/discovery.md) says how the rivals were tuned, and
+# what each row owes to its training. [Notebook 9](09_category_discovery.ipynb) runs this comparison on your data.
 
 # %%
-discovery = select(load_results("discovery", datasets=params.published), DISCOVERY_ROWS)
-table(discovery, ["all", "novel"], columns="dataset")
-
-# %%
-overall = table(discovery.rename(columns={"all": "accuracy"}), "accuracy", columns="dataset")
-save_figure(dot_plot(overall), params.output_dir / "benchmarks_discovery")
-
-# %%
-accuracy = discovery.groupby(["dataset", "label"])["all"].mean()
-for name in discovery["dataset"].unique():
-    print(f"{name}: " + ", ".join(f"{label} {value:.3f}" for label, value in accuracy[name].nlargest(3).items()))
+discovery = published_runs("discovery")
+discovery = discovery[discovery["source"].isin(retrieval["source"])]
+if len(discovery):
+    target = params.output_dir / "benchmarks_discovery_published"
+    display(table(discovery, ["all", "seen", "novel"], columns="dataset").save(target, **params.latex))
+    display(
+        save_figure(dot_plot(table(discovery.assign(accuracy=discovery["all"]), "accuracy", columns="dataset")), target)
+    )
 
 # %% [markdown]
-# On features this good, k-means with the labels pinned is already hard to beat, and much of a method's remaining error
-# lies in the novel classes. CombEmbPlus clusters the backbone's features with the refined k-means, so its row says
-# nothing about its codes. Compare the rows whose count was estimated with their twins: that gap is the price of not
-# knowing how many classes there are. [docs/discovery.md](../docs/discovery.md) says how the baselines were tuned.
-#
 # ## Why short codes are fast
 #
-# A search that scores every item costs $N \cdot M$ look-ups. But a good code gives similar images the *same* digits, so
-# a database of $N$ items holds only $U \ll N$ different codes, and each needs scoring once:
+# A search that scores every item costs $N \cdot M$ look-ups. But a good code gives similar images the *same* subcodes,
+# so a database of $N$ items holds only $U \ll N$ different codes, and each needs scoring once:
 #
 # $$\text{score}(\text{item } i) = \text{score}\big(\text{code } u(i)\big), \qquad U \cdot M \text{ look-ups.}$$
 #
@@ -128,8 +155,8 @@ for name in discovery["dataset"].unique():
 # telling images apart.
 
 # %%
-for method in ("cluster-id", "pq"):
-    result = run(params.config(method=method))
+for each in study(params.config(), ["cluster-id", "pq"]):
+    result = run(each)
     database, query = result.data.inputs[result.split.unlabelled], result.data.inputs[result.split.query[:1]]
     lookup = result.model.score_tables(query)[0]  # (M, K)
 
@@ -137,73 +164,78 @@ for method in ("cluster-id", "pq"):
     scores = lookup[np.arange(len(lookup)), distinct].sum(axis=1)[code_of_item]
 
     assert np.allclose(scores, result.model.build_index(database).scores(query)[0], atol=1e-5)
-    print(f"{method:>10}: N = {len(database):,} items, U = {len(distinct):,} codes")
+    print(f"{each.label:>10}: N = {len(database):,} items, U = {len(distinct):,} codes")
 
 # %% [markdown]
-# Learnt codes lie between these two. The kit's search adds two more savings: it looks up four digits at a time, as one
-# byte, and it drops a code as soon as the remaining bytes cannot lift it into the top $k$. Neither changes the answer.
+# The kit's search adds two more savings: it looks up four subcodes at a time, as one byte, and it drops a code as soon
+# as the remaining bytes cannot lift it into the top $k$. Neither changes the answer.
 #
-# ## Timings
+# ## Published timings
 #
 # A time means little alone, so the benchmark runs the usual alternative beside the kit and checks that the answers
 # agree. [docs/speed.md](../docs/speed.md) has the method; `python -m tests.speed` repeats it on your machine.
-
-# %%
-timings = load_timings()
-for hardware, source in timings[["hardware", "data"]].drop_duplicates().to_numpy():
-    print(f"Measured on {hardware}, with {source}.")
-has_baseline = timings["baseline"].notna()
-save_figure(plot_timings(timings[timings["target"].notna()]), params.output_dir / "benchmarks_speed")
-
-# %% [markdown]
+#
 # The axis is logarithmic, so the length of a line is the speed-up printed at its right. Compare the searches of trained
-# codes with those of uniform ones, where nothing repeats: the gain comes from the codes, not from a faster loop. The
-# table adds each target, and Faiss's approximate scan, which does not promise the true top 100.
+# codes with those of uniform ones, where nothing repeats. The first table adds each target. The second holds the work
+# that has no rival to race, of which we ask how it grows: ten times the data should cost at most about ten times the
+# time.
 
 # %%
-timing_table(timings[has_baseline])
-
-# %% [markdown]
-# The rest has no rival to race, so we ask how it grows. Ten times the data should cost at most about ten times the
-# time, and a training step should cost the same. A row without a time was not measured.
-
-# %%
-timing_table(timings[~has_baseline])
+if len(retrieval):
+    timings = load_timings()
+    figure = plot_timings(timings[timings["target"].notna()])
+    print(figure.note)
+    display(save_figure(figure, params.output_dir / "benchmarks_speed"))
+    display(timing_table(timings[timings["baseline"].notna()]), timing_table(timings[timings["baseline"].isna()]))
 
 # %% [markdown]
 # ## Takeaways
 #
 # - Compare a method with the best simple control of the same size, and subtract split by split.
 # - The best control changes with the data and the bits, so no single one can stand in for the others.
-# - These rankings are for strong frozen features and short schedules. On your own data, hide some labelled classes and
-#   measure ([notebook 10](10_your_own_images.ipynb)).
+# - A ranking belongs to its features and schedule. If your novel classes have no labels to score with, hide some
+#   labelled classes and measure ([notebook 10](10_your_own_images.ipynb)).
 # - Codes that repeat make both exact search and exact evaluation cheap.
 #
 # ## Exercises
 #
-# 1. Set `contender = "GPQ"`. Before running it, predict the sign of its lead. Would you predict the same with
-#    `"seen_map"` in place of `"map"`?
+# Predict first, then run.
 #
-#    <details><summary>Answer</summary>
+# **1.** On CIFAR-10 features, will GPQ beat the uncompressed features for novel queries? And for seen ones?
 #
-#    On novel queries it loses on every split: GPQ pulls each unlabelled image towards a seen class, and its
-#    codewords are blends of seen classes. On seen queries it mostly wins.
-#    </details>
+# <details><summary>Answer</summary>
 #
-# 2. Two methods score 0.80, 0.90, 0.70 and 0.82, 0.92, 0.72 on the same three splits. Their error bars overlap almost
-#    entirely. Is the second better?
+# ```python
+# cifar = select(published_runs("retrieval", ["cifar10-features"]), ["Uncompressed", "GPQ"])
+# print(compare(cifar, "Uncompressed", ["map", "seen_map"], columns="bits"))
+# ```
 #
-#    <details><summary>Answer</summary>
+# It loses on novel queries and wins on seen ones. GPQ pulls each unlabelled image towards a seen class, and its
+# codebooks are blends of seen classes.
 #
-#    Very probably. Each has a deviation of 0.1, but the differences are all 0.02. Overlapping bars say little
-#    about paired runs, which is why we plotted the differences.
-#    </details>
+# </details>
 #
-# 3. Set `bits = 4`. What is the largest $U$ that PQ can reach, and how would the cost of scoring change if the database
-#    grew a thousandfold?
+# **2.** Two methods score 0.80, 0.90, 0.70 and 0.82, 0.93, 0.72 on the same three splits. Their error bars overlap
+# almost entirely. Is the second better?
 #
-#    <details><summary>Answer</summary>
+# <details><summary>Answer</summary>
 #
-#    $2^4 = 16$, so scoring would cost the same. The price is ties: items that share a code cannot be ranked among
-#    themselves.
-#    </details>
+# ```python
+# toy = pd.DataFrame({"label": [*"AAABBB"], "split": [0, 1, 2] * 2, "map": [0.8, 0.9, 0.7, 0.82, 0.93, 0.72]})
+# print(*compare(toy, "A", columns=[]).verdicts())
+# ```
+#
+# Yes. Each has a deviation of 0.1, but the differences are 0.02, 0.03 and 0.02. Overlapping bars say little about
+# paired runs, which is why we plotted the differences.
+#
+# </details>
+#
+# **3.** What is the largest $U$ that a code of 4 bits can reach, and how would the cost of scoring change if the
+# database grew a thousandfold?
+#
+# <details><summary>Answer</summary>
+#
+# $2^4 = 16$, so scoring would cost the same. The price is ties: items that share a code cannot be ranked among
+# themselves.
+#
+# </details>

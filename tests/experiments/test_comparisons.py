@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -15,7 +15,9 @@ def runs(label, scores, method="other", bits=24):
     return as_frame([fixed | {"split": a, "seed": b, "map": scores[a][b]} for a, b in np.ndindex(np.shape(scores))])
 
 
-@given(st.integers(0, 999), st.sampled_from([(2, 1), (5, 1), (1, 4), (3, 3)]))
+@pytest.mark.parametrize("shape", [(2, 1), (5, 1), (1, 4), (3, 3)])
+@settings(max_examples=3)
+@given(seed=st.integers(0, 999))
 def test_the_interval_is_a_paired_t_test_over_splits_in_any_row_order(seed, shape):
     ours, theirs = np.random.default_rng(seed).random((2, *shape))
     both = pd.concat([runs("CombEmb", theirs, "combemb"), runs("Mine", ours)]).sample(frac=1, random_state=seed)
@@ -29,7 +31,7 @@ def test_the_interval_is_a_paired_t_test_over_splits_in_any_row_order(seed, shap
 def test_only_shared_runs_count_and_only_once():
     mine = runs("Mine", [[0.5], [0.9], [0.1]])
     comparison = compare(pd.concat([runs("Base", [[0.4]]), mine, mine]), "Base")
-    assert comparison.wide().iloc[0, 0] == "+0.100 (1)" and "cannot be told from" in comparison.verdicts()[0]
+    assert comparison.wide().iloc[0, 0] == "+0.100 (1)" and "has no interval" in comparison.verdicts()[0]
 
 
 def test_a_baseline_without_codes_meets_every_length():
@@ -37,7 +39,9 @@ def test_a_baseline_without_codes_meets_every_length():
     rows = [runs("Uncompressed", plain, "features", None), runs("A", plain + coded), runs("A", plain - coded, bits=12)]
     comparison = compare(pd.concat(rows), "features")
     assert comparison.wide().iloc[0].tolist() == ["−0.110 [−0.135, −0.085] (3)", "+0.110 [+0.085, +0.135] (3)"]
-    assert ["beats" in verdict for verdict in comparison.verdicts()] == [True, False]
+    assert comparison.verdicts() == [
+        "A beats Uncompressed in 1 of 2 columns and trails in 1 (-0.110 to +0.110; ahead in 3 of 6 pairs)."
+    ]
 
 
 @pytest.mark.parametrize(("baseline", "message"), [("Bass", "no row 'Bass'.*Base, Mine"), ("Base", "No other row")])

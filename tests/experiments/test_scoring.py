@@ -5,7 +5,16 @@ from sklearn.preprocessing import normalize
 
 from combemb_lib.baselines.controls import Uncompressed
 from combemb_lib.datasets import open_set_split
-from combemb_lib.experiments import Config, choose_settings, hidden_class_score, retrieval_scores, run, scoring
+from combemb_lib.experiments import (
+    Config,
+    choose_settings,
+    hidden_class_score,
+    retrieval_scores,
+    run,
+    scoring,
+    sweep,
+    table,
+)
 from tests.experiments.toy import blobs
 
 
@@ -59,3 +68,33 @@ def test_hiding_classes_takes_names_and_ignores_unlabelled_rows():
     named, plain = data.labels < 7, FirstColumns()
     expected = hidden_class_score(plain, data.inputs[named], data.labels[named])
     assert hidden_class_score(plain, data.inputs, names).equals(expected)
+
+
+def uneven():
+    data = blobs(per_class=60, spread=1.5)
+    return data.subset((data.labels != 4) | (np.arange(len(data)) < 100))
+
+
+@pytest.mark.parametrize("method", ["features", "pq"])
+def test_class_scores_are_the_parts_of_the_overall_map(method):
+    result = run(Config(dataset=uneven(), method=method))
+    classes, sizes = np.unique(result.data.labels[result.split.query], return_counts=True)
+    by_class = result.curves["class_scores"]
+    assert result.curves["class_ids"].tolist() == classes.tolist()
+    assert result.scores["map"] == pytest.approx(np.average(by_class, weights=sizes))
+    assert result.scores["balanced_map"] == pytest.approx(by_class.mean()) != result.scores["map"]
+
+
+def test_class_accuracies_are_the_parts_of_the_overall_accuracy():
+    result = run(Config(dataset=uneven(), method="kmeans", task="discovery"))
+    sizes, by_class = np.bincount(result.data.labels[result.split.unlabelled]), result.curves["class_scores"]
+    assert result.scores["all"] == pytest.approx(np.average(by_class, weights=sizes))
+    assert result.scores["balanced_novel"] == pytest.approx(by_class[result.split.novel].mean())
+
+
+def test_queries_with_a_copy_in_the_database_are_counted_and_reported():
+    data = blobs()
+    data.inputs[data.labels == 4] = data.inputs[4]
+    with pytest.warns(UserWarning, match="15 queries have an exact copy"):
+        runs = sweep([Config(dataset=data, method="features")])
+    assert "15 of a run's queries" in table(runs).caption

@@ -67,7 +67,13 @@ def test_a_saved_table_says_how_its_runs_were_made(tmp_path):
     trained = runs(seed=4, settings='{"steps":300,"epochs":null}', overrides='{"steps":300,"noise":0.5}')
     table(pd.concat([trained, told])).save(tmp_path / "table")
     caption = (tmp_path / "table.tex").read_text().splitlines()[0]
-    for fact in "Splits: 0, 1, 2.", "Seed: 4.", "300 steps (A)", "noise=0.5 (A)", "number of classes: only Told.":
+    for fact in (
+        "Splits: 0, 1, 2.",
+        "Seed: 4.",
+        "Training: 300 steps.",
+        "noise=0.5 (A)",
+        "number of classes: only Told.",
+    ):
         assert fact in caption
     saved = pd.read_csv(tmp_path / "table.csv").fillna("")[["splits", "schedule", "told_class_count"]]
     assert saved.to_numpy().tolist() == [["[0, 1, 2]", "300 steps", False], ["[0, 1, 2]", "", True]]
@@ -77,7 +83,7 @@ def test_latex_for_a_paper():
     both = pd.concat([runs(), runs([0.3, 1.0], label="B"), runs(label="C")])
     scores = table(both.assign(all=both["map"], novel=1 - both["map"], n_classes=12), ["all", "novel", "n_classes"])
     latex = scores.to_latex(bold_best=True, percent=True, old_new=True, repeat_counts=False, deviation=False)
-    assert r"A & 50.0 & \textbf{50.0} & 12.000 \\" in latex and r"C & 50.0 & \textbf{50.0}" in latex
+    assert r"A & 50.0 & \textbf{50.0} & 12.0 \\" in latex and r"C & 50.0 & \textbf{50.0}" in latex
     assert r"B & \textbf{65.0} {\scriptsize (2)} & 35.0" in latex and "mean of 3 runs unless" in latex
     assert "{All}" in latex and "{New}" in latex
     with pytest.raises(ValueError, match="Did you mean 'percent'"):

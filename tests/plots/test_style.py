@@ -8,7 +8,9 @@ from matplotlib.cbook import is_math_text
 from PIL import Image
 
 from combemb_lib.methods import METHODS
-from combemb_lib.plots.style import COLUMN, method_style, paper_style, plain, save_figure, subplots
+from combemb_lib.plots.layout import short_names
+from combemb_lib.plots.looks import BUILT_IN
+from combemb_lib.plots.style import COLUMN, noted, paper_style, plain, save_figure, subplots
 
 
 @paper_style()
@@ -49,6 +51,26 @@ def test_plain_text_is_never_maths_and_reads_as_typed(text):
 
 
 def test_methods_with_codes_differ_without_colour():
-    markers = [method_style(name)["marker"] for name, method in METHODS.items() if hasattr(method, "bits")]
-    built_in = [marker for marker in markers if marker != method_style("a user's own")["marker"]]
-    assert len(built_in) == len(set(built_in)) >= 7
+    markers = [BUILT_IN[name][1] for name, method in METHODS.items() if hasattr(method, "bits") and name in BUILT_IN]
+    assert len(markers) == len(set(markers)) >= 7
+
+
+def test_a_note_goes_with_each_saved_file_and_leaves_the_figure_alone(tmp_path):
+    figure = save_figure(noted(example(), r"600 steps, $\oops$"), tmp_path / "figure")
+    assert (tmp_path / "figure.txt").read_text() == "600 steps, $\\oops$\n" and not figure.texts
+    assert b"/Subject (600 steps" in (tmp_path / "figure.pdf").read_bytes()
+    with Image.open(tmp_path / "figure.png") as preview:
+        assert preview.height > 200 * figure.get_figheight() + 20
+
+
+@given(st.lists(st.text("ab_", min_size=1, max_size=12), unique=True), st.integers(4, 12))
+def test_different_names_are_never_shortened_to_one(endings, limit):
+    names = [f"hydromedusae_{ending}_side" for ending in endings]
+    assert len(set(short_names(names, limit))) == len(names)
+
+
+def test_a_long_name_loses_its_middle():
+    assert short_names(["Bay_breasted_Warbler", "echinoderm_larva_pluteus_early"], 20) == [
+        "Bay breasted Warbler",
+        "echinode…uteus early",
+    ]

@@ -3,7 +3,18 @@ import pytest
 
 from combemb_lib.experiments import Config, load_results, table
 from combemb_lib.locations import CHECKOUT
-from combemb_lib.studies import STUDIES, measure, published_runs, published_snapshots, study
+from combemb_lib.methods import CombEmb
+from combemb_lib.studies import (
+    STUDIES,
+    TABLE_2_ROWS,
+    ablation_rows,
+    measure,
+    published_runs,
+    published_snapshots,
+    study,
+    wanted_sources,
+    wanted_splits,
+)
 from combemb_lib.studies.base import Study
 from combemb_lib.studies.docs import stale_pages, with_tables
 from tests.experiments.toy import blobs
@@ -24,6 +35,35 @@ def test_every_published_row_can_be_asked_for_by_its_label(name):
 def test_a_study_takes_names_or_rows():
     configs = study(Config(), ["PQ, byte pieces", "chance"], bits=[12, 24])
     assert [each.label for each in configs] == ["PQ, byte pieces"] * 2 + ["Chance"]
+
+
+def test_a_users_subclass_is_taken_apart_and_another_method_is_one_row():
+    class Mine(CombEmb):
+        spread: float = 1.0
+
+    methods = [{"method": Mine, "settings": {"spread": 2.0}}, "pq"]
+    rows = {
+        each.label: (each.method_class.__name__, each.overrides)
+        for each in study(Config(), ablation_rows(TABLE_2_ROWS, methods))
+    }
+    assert list(rows) == ["GPQ", "Mine: Random", "Mine: Clustering", "PQ"]
+    assert rows["Mine: Random"] == ("Mine", {"spread": 2.0, "meta_classes": "random"})
+    assert ablation_rows(TABLE_2_ROWS, ["combemb"]) == TABLE_2_ROWS
+
+
+def test_our_results_are_drawn_beside_a_users_data_only_if_she_asks():
+    assert published_runs("retrieval", wanted_sources(["auto"], "mine.npz")).empty
+    assert not published_snapshots("tsne", wanted_sources(["auto"], "mine.npz"))
+    assert set(published_runs("retrieval", wanted_sources(["digits"], "mine.npz"))["source"]) == {"digits"}
+    assert published_runs("retrieval", wanted_sources(["auto"], "groceries"))["source"].nunique() > 1
+
+
+def test_the_splits_that_a_notebook_asks_for():
+    assert [wanted_splits(["kiwi"]), wanted_splits(1, True), wanted_splits(1, True, 2)] == [
+        [["kiwi"]],
+        [0, 1, 2],
+        [0, 1],
+    ]
 
 
 def test_rows_that_are_one_run_are_published_once_and_read_under_each_label(tmp_path):
