@@ -21,7 +21,6 @@ from combemb_lib.experiments.rows import MethodName, find_row, row_label, short_
 from combemb_lib.methods import Method
 
 MOST_SPLITS = 10_000
-_SHARED = "backbone frozen pretrained simclr_epochs steps epochs batch_size learning_rate weight_decay augment amp accelerate".split()  # noqa
 _OTHER_METHODS = ' Another method\'s settings go under its name, as in {"gpq": {"steps": 1000}}.'
 _SET_BY_CONFIG = {"bits": "bits", "random_state": "seed", "device": "device"}  # a method's keyword -> our field
 
@@ -221,14 +220,14 @@ def _check_keyword(method: type[Method], name: str, advice: str = "") -> None:
         raise ValueError(f"Set {_SET_BY_CONFIG[name]} directly, rather than {name} in settings.")
     if name not in _keywords(method):
         raise ValueError(
-            f"There is no {row_label(method)} setting {name!r}. {did_you_mean(name, _keywords(method))}{advice}"
+            f"There is no {method.title} setting {name!r}. {did_you_mean(name, _keywords(method))}{advice}"
         )
 
 
 def _crosses(name: str, source: type[Method], target: type[Method]) -> bool:
     """Whether a keyword of `source` means the same to `target`. A user's subclass is a variant of its parent."""
     is_variant = issubclass(target, source) and not target.__module__.startswith("combemb_lib.")
-    return target is source or is_variant or (name in _SHARED and name in _keywords(target))
+    return target is source or is_variant or (name in target.shared_settings and name in _keywords(target))
 
 
 def _check_name(kind: str, name: Any, known: Iterable[str]) -> None:

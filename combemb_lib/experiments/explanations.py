@@ -59,7 +59,7 @@ def explain_codes(source: Result | Method, X: Any = None, y: Any = None) -> Code
     """
     model = source.model if isinstance(source, Result) else source
     if not hasattr(model, "encode"):
-        raise ValueError(f"{type(model).__name__} has no codes to explain.")
+        raise ValueError(f"{model.title} has no codes to explain.")
     if isinstance(source, Result):
         rows = voting_rows(source.data.labels, source.split)
         X, y = source.data.inputs[rows], source.data.labels[rows]

@@ -63,7 +63,7 @@ def find_row(name: MethodName) -> Row:
     if label := _variant_label(name):
         return VARIANTS[label]
     named = METHODS | CONTROLS
-    titled = {title(method): method for method in reversed(named.values())}
+    titled = {method.title: method for method in reversed(named.values())}
     if method := named.get(name) or titled.get(name):
         return Row(method)
     if "." in name:
@@ -74,12 +74,7 @@ def find_row(name: MethodName) -> Row:
 
 def row_label(name: MethodName) -> str:
     """How tables and figures print a row."""
-    return (isinstance(name, str) and _variant_label(name)) or title(find_row(name).method)
-
-
-def title(method: type[Method]) -> str:
-    spelt = {"kmeans": "k-means", "kmeans-labels": "k-means labels", "cluster-id": "Cluster id"}
-    return (spelt | {"ss-kmeans": "Semi-supervised k-means"}).get(method.name, method.__name__)
+    return (isinstance(name, str) and _variant_label(name)) or find_row(name).method.title
 
 
 def short_name(method: type[Method]) -> str:

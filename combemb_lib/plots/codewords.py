@@ -13,7 +13,8 @@ from matplotlib.patheffects import withStroke
 from combemb_lib.checks import check_choice
 from combemb_lib.datasets import class_ids
 from combemb_lib.experiments.codewords import codeword_similarity, likeness_order, nearest_classes
-from combemb_lib.plots.matrices import FEW, MOST_NAMES, heat_map, name_classes
+from combemb_lib.plots.layout import short_names
+from combemb_lib.plots.matrices import FEW, MOST_NAMES, NAME_LETTERS, heat_map, name_classes
 from combemb_lib.plots.style import COLUMN, PAGE, axes_for, paper_style
 
 
@@ -76,16 +77,11 @@ def plot_codeword_similarity(
         across = across if len(across) <= MOST_NAMES else _nearest_columns(across, nearest)
 
     counts = np.where(down[:, None] == across, np.nan, similarity[down][:, across])
-    is_small = len(across) <= FEW
-    cell = min(5 / len(across), 0.13)  # inches, on a page
-    figure, ax = axes_for(
-        ax, *((COLUMN, 0.9 + 2 * len(down) / len(across)) if is_small else (PAGE, 1.3 + cell * len(down)))
-    )
+    names = short_names(class_names, NAME_LETTERS)
+    figure, ax = axes_for(ax, *_size(len(down), len(across), max(len(names[label]) for label in across)))
     top = brightest or np.nanmax(counts, initial=1)
-    heat_map(
-        ax, counts, top, f"shared subcodes, of {codewords.shape[1]}", numbers=len(across) <= (FEW if is_small else 50)
-    )
-    _box_nearest(ax, down, across, nearest, 1.0 if is_small else 0.7)
+    heat_map(ax, counts, top, f"shared subcodes, of {codewords.shape[1]}", numbers=len(across) <= 48)
+    _box_nearest(ax, down, across, nearest, 1.0 if len(across) <= FEW else 0.7)
     name_classes(ax.yaxis, class_names, down, _count_seen(down, novel))
     name_classes(ax.xaxis, class_names, across, _count_seen(across, novel))
     if len(down) < len(across) < len(codewords):
@@ -102,6 +98,15 @@ def _arranged(
     if order == "likeness":
         chosen = chosen[likeness_order(codewords[chosen])]
     return chosen[np.argsort(np.isin(chosen, novel), kind="stable")]
+
+
+def _size(n_rows: int, n_columns: int, name_length: int) -> tuple[float, float]:
+    """Inches across and down: a column if the cells fit one, and cells that are about square."""
+    names = 0.15 + 0.045 * name_length if n_columns <= MOST_NAMES else 0.2
+    beside = names + 0.5  # with the colour bar
+    width = COLUMN if (COLUMN - beside) / n_columns >= 0.105 else PAGE
+    cell = min((width - beside) / n_columns, 0.22)
+    return width, names + 0.15 + n_rows * (max(cell, 0.09) if n_rows <= MOST_NAMES else cell)
 
 
 def _count_seen(shown: np.ndarray, novel: Sequence[int]) -> int:

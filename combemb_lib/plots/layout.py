@@ -69,6 +69,12 @@ def _clashing(shown: dict[str, str]) -> list[str]:
 
 
 def _without_middle(text: str, limit: int) -> str:
-    """Related classes tend to share their start and to differ at their end, so more of the end is kept."""
+    """Related classes tend to share their start and to differ at their end, so the end is kept, in whole words."""
+    if len(text) <= limit:
+        return text
+    first, *rest = text.split()
+    for start in range(1, len(rest)):
+        if len(shorter := f"{first}… {' '.join(rest[start:])}") <= limit:
+            return shorter
     head = 2 * limit // 5
-    return text if len(text) <= limit else f"{text[:head].rstrip()}…{text[head + 1 - limit :].lstrip()}"
+    return f"{text[:head].rstrip()}…{text[head + 1 - limit :].lstrip()}"

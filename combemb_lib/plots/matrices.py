@@ -13,7 +13,8 @@ from combemb_lib.plots.layout import short_names
 from combemb_lib.plots.style import BLACK, tidy_ticks
 
 FEW = 21  # classes that fit a column's width, and whose cells have room for a number
-MOST_NAMES = 70  # along a page's width, in the smallest type that prints legibly
+NAME_LETTERS = 32
+MOST_NAMES = 64  # along a page's width, in the smallest type that prints legibly
 
 
 def heat_map(ax: Axes, values: np.ndarray, top: float, scale: str = "", numbers: bool | None = None) -> None:
@@ -61,7 +62,7 @@ def name_classes(axis: Axis, class_names: Sequence[str], order: np.ndarray, n_se
         upright = {"rotation": 90, "va": "center"} if axis is ax.yaxis else {}
         axis.set_ticks(list(names), names.values(), **upright)
         return axis.set_tick_params(length=0)
-    names = short_names(class_names, 18 if len(order) <= FEW else 30)
+    names = short_names(class_names, NAME_LETTERS)
     name_ticks(axis, [names[label] for label in order], first)
     for label in axis.get_ticklabels()[n_seen:]:
         label.set_fontweight("bold")

@@ -61,16 +61,19 @@ def plot_tsne_panels(snapshot: Snapshot, highlight: Classes = None) -> Figure:
     figure, axes = subplots(down, across, width, down * (width / across + 0.15), squeeze=False)
     colours = _coloured_classes(snapshot, highlight)
     is_crowded = len(colours) > (_NAMED if len(snapshot["class_names"]) <= _NAMED else _NAMED // 2)
-    names = short_names(snapshot["class_names"], 34 if is_crowded else 22)
+    names = short_names(snapshot["class_names"], 34 if is_crowded or len(colours) <= 5 else 22)
     texts = {label: str(number) if is_crowded else names[label] for number, label in enumerate(colours, 1)}
     for ax, title in zip(axes.flat, titles, strict=False):
         _draw_map(ax, snapshot, title, colours, texts)
     for ax in axes.flat[len(titles) :]:
         ax.remove()
 
-    keys = {"seen classes": _key(GREY, False), "novel classes": _key(NOVEL_COLOURS[0], True)}
+    is_novel = {label: label in snapshot["novel"] for label in colours}
     if is_crowded:
-        keys = {f"{texts[label]} {names[label]}": _key(colours[label], label in snapshot["novel"]) for label in colours}
+        keys = {f"{texts[label]} {names[label]}": _key(colours[label], is_novel[label]) for label in colours}
+    else:
+        keys = {f"{'novel' if novel else 'seen'} class": _key(GREY, novel) for novel in sorted(set(is_novel.values()))}
+    if not np.isin(snapshot["labels"], list(colours)).all():
         keys["seen classes" if highlight is None else "other classes"] = _key(PALE, False)
     legend_below(figure, list(keys.values()), list(keys), handletextpad=0.2, handlelength=1, fontsize=7 - is_crowded)
     summary = f"t-SNE of the same {len(snapshot['labels']):,} unlabelled images, coloured by their true class."

@@ -98,3 +98,11 @@ def test_queries_with_a_copy_in_the_database_are_counted_and_reported():
     with pytest.warns(UserWarning, match="15 queries have an exact copy"):
         runs = sweep([Config(dataset=data, method="features")])
     assert "15 of a run's queries" in table(runs).caption
+
+
+def test_new_scoring_code_scores_the_cached_model_again(monkeypatch):
+    config, reports = Config(dataset=blobs(), settings={"steps": 2, "batch_size": 16}), []
+    first = run(config)
+    monkeypatch.setattr("combemb_lib.experiments.runs.retrieval_scores", lambda *arguments: ({"map": -1}, {}))
+    second = run(config, reports.append)
+    assert second.scores == {"map": -1} and second.folder == first.folder and not reports

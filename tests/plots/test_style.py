@@ -72,5 +72,5 @@ def test_different_names_are_never_shortened_to_one(endings, limit):
 def test_a_long_name_loses_its_middle():
     assert short_names(["Bay_breasted_Warbler", "echinoderm_larva_pluteus_early"], 20) == [
         "Bay breasted Warbler",
-        "echinode…uteus early",
+        "echinoderm… early",
     ]
