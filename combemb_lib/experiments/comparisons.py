@@ -34,6 +34,8 @@ class Comparison(Table):
     level: float = 0.95
     pairs: pd.DataFrame = field(default_factory=pd.DataFrame)
 
+    _bold_means = "A gain whose interval excludes zero is in bold."
+
     def verdicts(self) -> list[str]:
         """A sentence for each row, which claims a difference only where an interval excludes zero."""
         sentences = []
@@ -49,6 +51,9 @@ class Comparison(Table):
                 finding = f"beats {self.baseline} in {beats} of {len(cells)} columns and trails in {trails}"
             sentences.append(f"{row} {finding} ({evidence}).")
         return sentences
+
+    def _is_best(self) -> pd.Series:
+        return self.frame["low"] > 0
 
 
 def compare(
@@ -83,7 +88,7 @@ def compare(
     pairs = paired.melt(["label", *keys], scores, "score", "difference").dropna(subset="difference")
     by_cell = pairs.groupby(cell_keys, dropna=False)[["split", "difference"]]
     intervals = by_cell.apply(_interval, level).reset_index().astype({"won": int})
-    cells = means.frame.drop(columns="mean").merge(intervals, on=cell_keys)
+    cells = means.frame[cell_keys].merge(intervals).join(means.frame.drop(columns=[*cell_keys, "mean"]))
     cells["text"] = [_cell_text(*numbers) for numbers in cells[["mean", "low", "high", "count"]].to_numpy(float)]
     summary = f"{score_titles(scores)}: mean difference from {label} and its {100 * level:g}% interval (runs)."
     pairing = "Runs are paired by split and seed; an interval is over the splits, or the seeds of a single split."

@@ -35,8 +35,8 @@ def provenance(runs: pd.DataFrame | Iterable[Mapping[str, Any]]) -> str:
     if "schedule" not in runs or "label" not in runs:
         return " ".join(parts)
     trained = runs[runs["schedule"].fillna("") != ""].groupby("schedule", sort=False)["label"]
-    if schedules := [f"{name} ({listed(labels)})" if len(trained) > 1 else str(name) for name, labels in trained]:
-        parts.append(f"Training: {'; '.join(schedules)}.")
+    if schedules := [f"{name} ({listed(labels, '; ')})" if len(trained) > 1 else str(name) for name, labels in trained]:
+        parts.append(f"Training: {' and '.join(schedules)}.")
     if changed := listed(_changed_settings(runs), "; "):
         parts.append(f"Settings: {changed}.")
     return " ".join([*parts, _who_was_told(runs.dropna(subset="told_class_count"))])

@@ -38,6 +38,8 @@ class Table:
     summary: str
     note: str = ""
 
+    _bold_means = "The highest mean is in bold."
+
     @property
     def caption(self) -> str:
         return f"{self.summary} {self.note}".strip()
@@ -81,10 +83,10 @@ class Table:
             usual = int(cells["count"].mode().max())
             texts = texts.str.removesuffix(f" ({usual})")
             others = " unless a number in brackets says otherwise" * bool((cells["count"].dropna() != usual).any())
-            summary = summary.replace(" (runs)", f" of {usual} run{'s' * (usual > 1)}{others}")
+            summary = summary.replace(" (runs)", f" over {usual} run{'s' * (usual > 1)}{others}")
         is_bold = self._is_best() & is_share & options["bold_best"]
         if is_bold.any():
-            summary += " The highest mean is in bold."
+            summary += f" {self._bold_means}"
         wide = self._arranged(cells.assign(text=list(map(latex.cell, texts, is_bold))))
         if options["old_new"]:
             wide, summary = wide.rename(columns=_old_new), _old_new(summary)
@@ -178,7 +180,8 @@ def as_names(names: str | Sequence[str]) -> list[str]:
 
 
 def score_titles(scores: Sequence[str]) -> str:
-    return " / ".join(heading("score", name) for name in scores)
+    are_accuracies = all(name.split("_")[-1] in _OLD_NEW for name in scores)
+    return "Accuracy, " * are_accuracies + " / ".join(heading("score", name) for name in scores)
 
 
 def finished(runs: pd.DataFrame, needed: Sequence[str]) -> pd.DataFrame:
@@ -235,4 +238,4 @@ def _as_met_or_by_size(values: pd.Series) -> pd.Series:
 
 
 def _old_new(text: str) -> str:
-    return re.sub(r"(^|(?<=/ ))(all|seen|novel)(?=$|[,:]| /)", lambda word: _OLD_NEW[word[2]], text)
+    return re.sub(r"(^|(?<=[/,] ))(all|seen|novel)(?=$|[,:]| /)", lambda word: _OLD_NEW[word[2]], text)

@@ -44,8 +44,9 @@ def _curves(runs: pd.DataFrame, curve: str, x_label: str, bands: bool) -> Figure
         for titles, ax in row:
             for label, group in by_panel[titles].groupby("label", sort=False):
                 _draw_mean(ax, group, curve, styles[label], bands)
-            ax.set(title=f"{plain(titles[0], 32)}, {titles[1]}", ylim=(0, 1.02))
+            ax.set(title=f"{plain(titles[0], 32)}, {titles[1]}")
         row[0][1].set_ylabel("Precision")
+    ax.set_ylim(0, min(ax.get_ylim()[1], 1.02))
     for _, ax in rows[-1]:
         ax.set_xlabel(x_label)
     handles = [Line2D([], [], **style) for style in styles.values()]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.preprocessing import normalize
 
 from combemb_lib import storage
@@ -19,6 +20,7 @@ from combemb_lib.studies.base import Tables
 from combemb_lib.studies.classifier import ordinary_classifier, prediction_snapshot
 from combemb_lib.studies.sources import choose_sources, source_name, source_title
 
+_POINTS_A_CLASS = 5  # that a map takes first, so that rare classes appear
 _FEW_CLASSES = 20  # with more, only the codewords are published
 
 
@@ -46,7 +48,9 @@ def tsne_snapshot(
     if len({storage.fingerprint(each.data.labels, each.split) for each in results.values()}) > 1:
         raise ValueError("The maps would show different images. Give every run the same data set, split and seed.")
     known = first.split.unlabelled[first.data.labels[first.split.unlabelled] >= 0]
-    rows = np.sort(np.random.default_rng(seed).permutation(known)[:n_points])
+    shuffled = np.random.default_rng(seed).permutation(known)
+    is_surplus = pd.Series(shuffled).groupby(first.data.labels[shuffled]).cumcount() >= _POINTS_A_CLASS
+    rows = np.sort(shuffled[np.argsort(is_surplus.to_numpy(), kind="stable")[:n_points]])
     maps = {title: _tsne(result, rows, seed, perplexity) for title, result in results.items()}
     return _origin(list(results.values())) | {"rows": rows, "labels": first.data.labels[rows], "coordinates": maps}
 

@@ -186,8 +186,8 @@ if "class_scores" in runs:  # multi-label data has none
 # set `n_splits = 5` before you believe a small difference.
 
 # %%
-differences = compare(runs, params.baseline, columns="bits").save(path("differences"), **params.latex)
-save_figure(plot_comparison(differences), path("differences"))
+differences = compare(runs[runs["label"] != "Chance"], params.baseline, columns="bits")
+save_figure(plot_comparison(differences.save(path("differences"), **params.latex)), path("differences"))
 
 # %% [markdown]
 # ## Figures 2 and 3: where in the list are the mistakes?

@@ -84,7 +84,7 @@ def test_latex_for_a_paper():
     scores = table(both.assign(all=both["map"], novel=1 - both["map"], n_classes=12), ["all", "novel", "n_classes"])
     latex = scores.to_latex(bold_best=True, percent=True, old_new=True, repeat_counts=False, deviation=False)
     assert r"A & 50.0 & \textbf{50.0} & 12.0 \\" in latex and r"C & 50.0 & \textbf{50.0}" in latex
-    assert r"B & \textbf{65.0} {\scriptsize (2)} & 35.0" in latex and "mean of 3 runs unless" in latex
+    assert r"B & \textbf{65.0} {\scriptsize (2)} & 35.0" in latex and "mean over 3 runs unless" in latex
     assert "{All}" in latex and "{New}" in latex
     with pytest.raises(ValueError, match="Did you mean 'percent'"):
         scores.to_latex(per_cent=True)
