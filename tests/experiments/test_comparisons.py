@@ -39,11 +39,8 @@ def test_a_baseline_without_codes_meets_every_length():
     rows = [runs("Uncompressed", plain, "features", None), runs("A", plain + coded), runs("A", plain - coded, bits=12)]
     comparison = compare(pd.concat(rows), "features")
     assert comparison.wide().iloc[0].tolist() == ["−0.110 [−0.135, −0.085] (3)", "+0.110 [+0.085, +0.135] (3)"]
-    assert (
-        comparison.to_latex(bold_best=True).count(r"\textbf{+0.110}")
-        == comparison.to_latex(bold_best=True).count("textbf")
-        == 1
-    )
+    latex = comparison.to_latex(bold_best=True)
+    assert r"\textbf{+0.110}" in latex and latex.count("textbf") == 1
     assert comparison.verdicts() == [
         "A beats Uncompressed in 1 of 2 columns and trails in 1 (-0.110 to +0.110; ahead in 3 of 6 pairs)."
     ]

@@ -1,13 +1,16 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from combemb_lib.datasets import Dataset
 from combemb_lib.experiments import PRESETS, Config, grid, named_rows, run
 from combemb_lib.experiments.config import novel_classes
+from combemb_lib.locations import CHECKOUT
 from combemb_lib.methods import METHODS
 from tests.experiments.toy import blobs
 
@@ -141,3 +144,17 @@ def test_a_seeded_split_keeps_its_classes_under_every_seed_and_runs_out():
     assert first.novel.tolist() == second.novel.tolist() and first.labelled.tolist() != second.labelled.tolist()
     with pytest.raises(ValueError, match="only 4 different splits"):
         novel_classes(4, 4)
+
+
+def test_the_manuals_extra_loss_term_trains_and_costs_no_forward_pass(tmp_path, monkeypatch):
+    manual = (CHECKOUT / "docs" / "experiments.md").read_text(encoding="utf-8")
+    (tmp_path / "spread.py").write_text(re.search(r"`spread.py`:\s+```python(.*?)```", manual, re.DOTALL)[1])
+    monkeypatch.syspath_prepend(tmp_path)
+    data, passes, models = blobs(), [], []
+    for method in "combemb", "spread.Spread":
+        model, calls = Config(method=method, settings={"steps": 3, "batch_size": 16}).build(data), []
+        with torch.nn.modules.module.register_module_forward_hook(lambda *_, calls=calls: calls.append(1)):
+            models.append(model.fit(data.inputs, np.where(data.labels < 5, data.labels, -1)))
+        passes.append(len(calls))
+    assert passes[0] == passes[1] > 0 and models[1].history_[-1]["spread"] < 0
+    assert not np.allclose(models[0].transform(data.inputs), models[1].transform(data.inputs))
