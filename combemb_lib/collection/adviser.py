@@ -11,10 +11,11 @@ from combemb_lib import storage
 from combemb_lib.collection.catalogue import Catalogue, State
 from combemb_lib.collection.sheets import Line
 from combemb_lib.collection.sorter import Sorter
+from combemb_lib.collection.space import Space
 from combemb_lib.datasets.names import name_key
+from combemb_lib.identity import identity_of
 
 SPACE_FILE = "neighbours.cache"
-SPACE_VERSION = 1  # raise it when `Space.fit` changes, so that cached ones are made again
 
 
 class Adviser:
@@ -73,7 +74,7 @@ class Adviser:
     def _sorter(self) -> Sorter:
         """What is costly to work out from the features is kept in the results folder."""
         path = self.catalogue.store.path.with_name(SPACE_FILE)
-        key = storage.fingerprint(SPACE_VERSION, self.features)
+        key = identity_of(Space, self.features)
         with suppress(OSError, ValueError):
             stored_key, space = storage.load(path, "neighbours")
             if stored_key == key:

@@ -172,8 +172,8 @@ class Catalogue:
             spelt = {name: spelling.setdefault(name_key(name), name) for name in dict.fromkeys(labels.values())}
             labels = {image: spelt[name] for image, name in labels.items()}
             decisions: dict[tuple[str, str], str | None] = {(LABEL, image): name for image, name in labels.items()}
-            for image, name in labels.items():
-                decisions[DISCARDED, image] = decisions[NOT + name, image] = None
+            for image in filter(labels.get, labels):
+                decisions[DISCARDED, image] = decisions[NOT + labels[image], image] = None
             decisions |= {(NOT + name, image): YES for image, name in (unticked or {}).items()}
             changes = self._changes(labels)
             self.store.record(summary, decisions)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
-from combemb_lib.backbones import DINOV2
+from combemb_lib.backbones import DINOV2, choose_backbone
 from combemb_lib.checks import check_number
 from combemb_lib.collection import sheets
 from combemb_lib.collection.adviser import Adviser
@@ -286,9 +286,10 @@ class Collection:
     def _embed(self, images: ImageFiles) -> np.ndarray:
         if callable(self.backbone) and not isinstance(self.backbone, nn.Module):
             return self.backbone(images)
-        if self.backbone == "pixels":
+        backbone = choose_backbone(self.backbone or DINOV2, images.image_shape, True, pretrained=True, trains=False)[0]
+        if backbone in ("pixels", None):
             return np.asarray(images).reshape(len(images), -1) / np.float32(255)
-        return frozen_features(images, self.backbone or DINOV2, self.device)
+        return frozen_features(images, backbone, self.device)
 
 
 def load_images(source: StrPath | Dataset) -> Dataset:

@@ -11,8 +11,8 @@ import traitlets
 from PIL import ExifTags, Image
 
 from combemb_lib.collection.review import Review
-from combemb_lib.datasets import ImageFiles
-from combemb_lib.datasets.decoding import decode, open_image
+from combemb_lib.datasets import ImageFiles, decode
+from combemb_lib.datasets.decoding import open_image
 
 ENLARGED_SIDE = 1600
 

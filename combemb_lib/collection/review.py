@@ -1,5 +1,6 @@
 """One sitting at the grid: which page is on show, and what each action does. It draws nothing."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -40,7 +41,7 @@ class Review:
         self.page: dict[str, Any] = {}
         self._messages, self._failed = sheets.take_in(), False
         self._listings = Listings(adviser, page_size)
-        self._place_before: dict[int, Place] = {}  # by step, so that undo brings the page back
+        self._trail = deque[tuple[int, Place]](maxlen=20)  # where the last steps were made, for undo to return to
         self.show(["next"])
         self._turn_to(0)
 
@@ -123,8 +124,8 @@ class Review:
             _check_is_last(step, store.done)
             summary = store.undo()
         self._messages.append(f"Undone: {summary}.")
-        if step in self._place_before:
-            self.place = self._place_before[step]
+        if place := dict(self._trail).get(step):
+            self.place = place
         else:
             self.show(["next"])
 
@@ -162,7 +163,7 @@ class Review:
             before, changes = store.latest, decide()
             step = store.done[-1] if store.latest != before else None
         if step:
-            self._place_before[step.id] = self.place
+            self._trail.append((step.id, self.place))
             self._messages.append(f"Saved: {step.summary}.")
             if changes and changes.added and changes.changed:
                 self._messages.append(f"{len(changes.changed):,} of them had another name.")
