@@ -241,29 +241,34 @@ class Catalogue:
         return changes
 
     def _read_state(self) -> State:
-        decisions = self.store.decisions
-        labels = list(map(decisions[LABEL].get, self.images, self.given))
-        # Of two spellings, the one that was decided last is shown.
-        met = dict.fromkeys(self.file_labels) | dict.fromkeys(decisions[LABEL].values())
-        numbers = {name: self._enter(name) for name in met}
+        """The last state, with the labels that have changed since."""
+        store, last = self.store, self._state
+        y = self._numbered(self.given) if last is None else last.y.copy()
+        changed = store.decisions[LABEL] if last is None else store.changed_since(last.step, LABEL)
+        rows = self._rows_of(changed)
+        y[rows] = self._numbered([store.decisions[LABEL].get(self.images[row], self.given[row]) for row in rows])
         unticked = [np.empty((0, 2), int)]
-        for kind in decisions:
+        for kind, images in store.decisions.items():
             if kind.startswith(NOT) and (number := self._numbers.get(name_key(kind.removeprefix(NOT)))) is not None:
-                rows = self._rows_with(kind)
+                rows = self._rows_of(images)
                 unticked.append(np.c_[rows, np.full(len(rows), number)])
-        y = np.fromiter(map(numbers.__getitem__, labels), int, len(labels))
-        marked = self._rows_with(DISCARDED), self._rows_with(REJECTED)
-        return State(self.store.latest, y, np.concatenate(unticked), *marked)
+        discarded, rejected = (self._rows_of(store.decisions[kind]) for kind in (DISCARDED, REJECTED))
+        return State(store.latest, y, np.concatenate(unticked), discarded, rejected)
+
+    def _numbered(self, labels: list[str]) -> np.ndarray:
+        numbers = {name: self._enter(name) for name in dict.fromkeys(labels)}
+        return np.array([numbers[name] for name in labels], int)
 
     def _enter(self, name: str) -> int:
+        """A name's number. Its class is spelt this way from now on."""
         if not name:
             return -1
         number = self._numbers.setdefault(name_key(name), len(self.names))
         self.names[number : number + 1] = [name]
         return number
 
-    def _rows_with(self, kind: str) -> np.ndarray:
-        return np.array([self.row_of[image] for image in self.store.decisions[kind] if image in self.row_of], int)
+    def _rows_of(self, images: Iterable[str]) -> np.ndarray:
+        return np.array([self.row_of[image] for image in images if image in self.row_of], int)
 
 
 def counted(number: int, noun: str = "image") -> str:

@@ -95,6 +95,12 @@ class Store:
                     self.undone.clear()
                 self.latest = step
 
+    def changed_since(self, step: int, kind: str) -> list[str]:
+        """The images whose decisions of that `kind` were changed after `step`."""
+        with self._connect() as database:
+            found = database.execute("SELECT image FROM changes WHERE step > ? AND kind = ?", [step, kind])
+            return [image for (image,) in found]
+
     def record(self, summary: str, decisions: Decisions, action: str = "decide") -> None:
         """Add a step, unless it would change nothing."""
         with self.transaction() as database:

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from combemb_lib.collection import Collection
-from combemb_lib.collection.space import Space
+from combemb_lib.collection.adviser import SPACE_FILE
 from tests.collection.helpers import colour, contents, labels, named, pile
 
 
@@ -139,9 +139,11 @@ def test_later_images_get_a_name_or_are_something_new(photos, collection, tmp_pa
     assert set(found.path.map(colour)) == {"cyan"} and found.similarity.is_monotonic_decreasing
 
 
-def test_a_results_folder_reopens_its_collection_without_the_costly_part(photos, collection, tmp_path, monkeypatch):
-    table = collection.table()
-    monkeypatch.setattr(Space, "fit", None)
+def test_a_results_folder_reopens_its_collection_without_the_costly_part(photos, collection, tmp_path):
+    table, cache = collection.table(), tmp_path / "out" / SPACE_FILE
+    written = cache.stat().st_mtime_ns
+    assert Collection.reopen(tmp_path / "out").table().equals(table) and cache.stat().st_mtime_ns == written
+    cache.write_bytes(b"damaged")
     assert Collection.reopen(tmp_path / "out").table().equals(table)
     with pytest.raises(FileNotFoundError, match="holds no collection"):
         Collection.reopen(tmp_path / "other")

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from combemb_lib.collection import Collection
 from combemb_lib.collection import store as store_module
+from combemb_lib.collection.catalogue import Catalogue
 from combemb_lib.collection.store import FILE_NAME, Store
 from tests.collection.helpers import labels, type_in
 
@@ -108,3 +109,27 @@ def test_format_1_opens_whole(tmp_path):
     assert [photos.undo(), photos.undo()] == ["named 1 image “undone”", "imported sheet.csv"]
     sheet = type_in(folder / "results" / "sheet.csv", ["0.png"], "")
     assert repr(photos.import_sheet(sheet)) == "0 labels added, 0 changed, 1 removed"
+
+
+rows, names = st.lists(st.integers(0, 4), unique=True), st.sampled_from(["wren", "Wren", "robin", None])
+calls = st.tuples(st.just("answer"), names, rows) | st.tuples(st.sampled_from(["discard", "reject"]), rows)
+
+
+@given(st.lists(calls | st.tuples(st.sampled_from(["undo", "redo", "rename"])), max_size=8))
+def test_a_catalogue_that_keeps_up_agrees_with_one_opened_afresh(tmp_path_factory, script):
+    def opened():
+        return Catalogue(list("vwxyz"), list("abcde"), ["wren", "", "", "robin", ""], Store(folder))
+
+    def view(catalogue):
+        state = catalogue.state
+        return catalogue.spell(state.y).tolist(), sorted(state.discarded), sorted(state.rejected)
+
+    folder = tmp_path_factory.mktemp("store")
+    catalogue = opened()
+    for action, *arguments in script:
+        if action == "rename":
+            for name in list(catalogue.class_sizes())[:1]:
+                catalogue.rename(name, name.swapcase())
+        else:
+            getattr(catalogue if arguments else catalogue.store, action)(*arguments)
+        assert view(catalogue) == view(opened())
