@@ -1,7 +1,6 @@
 """Novel category discovery on arrays: clustering with some labels, the number of classes, and scores."""
 
-from combemb_lib.discovery.clusters import Clusters, discover
-from combemb_lib.discovery.count import estimate_class_count
+from combemb_lib.discovery.clusters import Clusters, discover, estimate_class_count
 from combemb_lib.discovery.kmeans import semi_supervised_kmeans, squared_distances
 from combemb_lib.discovery.metric import learn_metric
 from combemb_lib.discovery.neighbours import smooth

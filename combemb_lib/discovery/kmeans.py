@@ -4,7 +4,6 @@ The last passes are GCD's (Vaze et al., CVPR 2022). In place of its restarts, a 
 centres and drops the least useful ones, so that no class depends on a lucky draw.
 """
 
-from collections.abc import Iterator
 from numbers import Integral
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from scipy.sparse import csc_array
 from sklearn.utils import check_array
 
 SEARCH_ROWS = 8_000  # the search samples this many unlabelled rows, and as many labelled ones, or 20 a centre
+SMALLEST_CLASS = 3  # rows
 LABEL_WEIGHT = 4  # in the search, so that a seen class's centre cannot drift towards a novel class and swallow it
 
 
@@ -23,12 +23,20 @@ class Partition(NamedTuple):
 
 
 class Stage(NamedTuple):
-    """One step of the search."""
+    """One step of a search: some clusters, and how well they hold their rows."""
 
+    groups: np.ndarray  # (unlabelled rows,)
     centres: np.ndarray  # (clusters, D)
+    won: np.ndarray  # (clusters,) how many unlabelled rows are nearest to each centre
+    labelled_won: np.ndarray  # (clusters,) and how many labelled ones
+    lead: np.ndarray  # (clusters,) the mean squared distance by which a centre wins its unlabelled rows
+    gain: np.ndarray  # (clusters,) the total of those leads, less the part that only splits a seen class
     is_new: np.ndarray  # (free centres,) whether the centre wins too few labelled rows to be part of a seen class
     silhouette: float  # the mean of 1 - (distance to the nearest centre) / (distance to the next)
-    won: np.ndarray  # (2, clusters) how many labelled and unlabelled rows are nearest to each centre
+
+    @property
+    def n_seen(self) -> int:
+        return len(self.centres) - len(self.is_new)
 
 
 def checked_rows(embedding: ArrayLike, y: ArrayLike, n_clusters: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -63,9 +71,10 @@ def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.maximum(distances, 0, out=distances)
 
 
-def nearest_centre(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def nearest_centre(rows: np.ndarray, centres: np.ndarray, bonus: np.ndarray | float = 0.0) -> np.ndarray:
+    """(N,) by half the squared distance, less each centre's `bonus`."""
     closeness = rows @ centres.T
-    closeness -= np.einsum("cd,cd->c", centres, centres) / 2
+    closeness -= np.einsum("cd,cd->c", centres, centres) / 2 - bonus
     return closeness.argmax(1)
 
 
@@ -115,27 +124,27 @@ class Problem:
         free = Problem(rows, np.full(len(rows), -1)).settle(np.concatenate(drawn), 4)
         return np.concatenate([self.class_means, free])
 
-    def prune(self, centres: np.ndarray, n_clusters: int) -> Iterator[Stage]:
-        """Yield ever fewer centres, down to `n_clusters`, dropping the free ones that do least for novel classes.
+    def judge(self, groups: np.ndarray, count: int) -> Stage:
+        """Let the centres of these groups of the unlabelled rows compete for every row.
 
         Labelled rows are a sample of the seen classes. So what a free centre would gain on them, scaled by the odds
         of unlabelled to labelled rows in seen classes, is the part of its gain that comes from splitting a seen class.
         """
-        seen = self.n_seen
-        while True:
-            groups = nearest_centre(self.unlabelled, self.settle(centres, 1))
-            centres, sizes = self.means(groups, len(centres))
-            gain, won, silhouette = _contest(self.unlabelled, groups, centres, 1 / np.maximum(sizes, 1))
-            weights = self.label_weight / np.maximum(sizes, self.label_weight)
-            labelled_gain, labelled_won, _ = _contest(self.labelled, self.labels, centres, weights)
-            odds = won[:seen].sum() / max(labelled_won[:seen].sum(), 1)
-            is_new = ((odds * labelled_won < 0.6 * won) & (won >= 3))[seen:]
-            yield Stage(centres, is_new, silhouette, np.stack([labelled_won, won]))
-            if (surplus := len(centres) - n_clusters) <= 0:
-                return
-            at_once = max(1, surplus // 8, min(surplus, int((~is_new).sum())) // 2)
-            weakest = seen + np.argsort((gain - odds * labelled_gain)[seen:])[:at_once]
-            centres = np.delete(centres, _far_apart(weakest, centres), axis=0)
+        seen, (centres, sizes) = self.n_seen, self.means(groups, count)
+        gain, won, silhouette = _contest(self.unlabelled, groups, centres, 1 / np.maximum(sizes, 1))
+        weights = self.label_weight / np.maximum(sizes, self.label_weight)
+        labelled_gain, labelled_won, _ = _contest(self.labelled, self.labels, centres, weights)
+        odds = won[:seen].sum() / max(labelled_won[:seen].sum(), 1)
+        is_new = ((odds * labelled_won < 0.6 * won) & (won >= SMALLEST_CLASS))[seen:]
+        lead = gain / np.maximum(won, 1)
+        return Stage(groups, centres, won, labelled_won, lead, gain - odds * labelled_gain, is_new, silhouette)
+
+
+def survivors(stage: Stage, worth: np.ndarray, n_dropped: int, surplus: int) -> np.ndarray:
+    """The centres that stay when up to `n_dropped` free ones of least `worth` go; more go while many are not new."""
+    n_dropped = max(1, n_dropped, min(surplus, int((~stage.is_new).sum())) // 2)
+    weakest = stage.n_seen + np.argsort(worth[stage.n_seen :])[:n_dropped]
+    return np.delete(np.arange(len(worth)), _far_apart(weakest, stage.centres))
 
 
 def _contest(
@@ -169,25 +178,33 @@ def _far_apart(candidates: np.ndarray, centres: np.ndarray) -> list[int]:
     return list(heirs)
 
 
-def search(rows: np.ndarray, y: np.ndarray, n_tried: int, n_clusters: int, seed: int) -> Iterator[Stage]:
-    """Prune `n_tried` free centres (fewer if rows are scarce) until `n_clusters` remain, on a sample of the rows."""
-    rng, limit, n_labelled = np.random.default_rng(seed), max(SEARCH_ROWS, 20 * n_tried), (y >= 0).sum()
+def sample_rows(y: np.ndarray, n_unlabelled: int, n_labelled: int, rng: np.random.Generator) -> np.ndarray:
+    """The positions of about that many rows of each kind, with ten labelled rows of every class that has them."""
+    total = (y >= 0).sum()
     members = (rng.permutation(np.flatnonzero(y == label)) for label in range(y.max() + 1))
-    unlabelled = rng.permutation(np.flatnonzero(y < 0))[:limit]
-    sample = np.concatenate([unlabelled, *(ids[: max(len(ids) * limit // n_labelled, 10)] for ids in members)])
+    unlabelled = rng.permutation(np.flatnonzero(y < 0))[:n_unlabelled]
+    return np.concatenate([unlabelled, *(ids[: max(len(ids) * n_labelled // total, 10)] for ids in members)])
+
+
+def _search(rows: np.ndarray, y: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
+    """Start with too many free centres, on a sample of the rows, and prune them until `n_clusters` remain."""
+    rng, n_tried = np.random.default_rng(seed), 2 * n_clusters + 10
+    limit = max(SEARCH_ROWS, 20 * n_tried)
+    sample = sample_rows(y, limit, limit, rng)
     problem = Problem(rows[sample], y[sample], LABEL_WEIGHT)
-    n_free = max(n_clusters - problem.n_seen, min(n_tried, len(problem.unlabelled) // 4))
-    return problem.prune(problem.start(n_free, rng), n_clusters)
+    centres = problem.start(max(n_clusters - problem.n_seen, min(n_tried, len(problem.unlabelled) // 4)), rng)
+    while True:
+        stage = problem.judge(nearest_centre(problem.unlabelled, problem.settle(centres, 1)), len(centres))
+        if (surplus := len(centres) - n_clusters) <= 0:
+            return stage.centres
+        centres = stage.centres[survivors(stage, stage.gain, surplus // 8, surplus)]
 
 
 def semi_supervised_kmeans(embedding: np.ndarray, y: np.ndarray, n_clusters: int, seed: int = 0) -> Partition:
     """Cluster `embedding` (N, D) by Euclidean distance. y: (N,) 0..S-1, or -1 on unlabelled rows (all, for k-means)."""
     rows, y = checked_rows(embedding, y, n_clusters)
     problem = Problem(rows, y)
-    centres = problem.class_means
-    if n_clusters > problem.n_seen:
-        *_, last = search(rows, y, 2 * n_clusters + 10, n_clusters, seed)
-        centres = last.centres
+    centres = _search(rows, y, n_clusters, seed) if n_clusters > problem.n_seen else problem.class_means
     centres, groups = problem.settle(centres, 30), y.copy()
     groups[y < 0] = nearest_centre(problem.unlabelled, centres)
     return Partition(groups, centres)

@@ -18,13 +18,18 @@ class Discovery:
 
     @property
     def confidence(self) -> np.ndarray:
-        """(N,) from 0 to 1: how sure each row's cluster is."""
+        """(N,) the chance that each row's cluster is right."""
         return self.clusters.confidence
 
     @property
     def is_novel(self) -> np.ndarray:
-        """(N,) bool: whether each row's cluster is a new class."""
+        """(N,) bool: whether each row is of no seen class. It is in a new cluster, or a stray."""
         return self.clusters.is_novel
+
+    @property
+    def is_stray(self) -> np.ndarray:
+        """(N,) bool: whether each row fits no cluster. Its id is then only that of the nearest."""
+        return self.clusters.is_stray
 
     @property
     def n_classes(self) -> int:
@@ -32,4 +37,16 @@ class Discovery:
 
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each later row."""
-        return self.clusters.assign(self.model._cluster_rows(self.model._read_to_cluster(X), self.clusters))
+        return self.clusters.assign(self._rows(X))
+
+    def classify(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each later row's label, as y gave it, or None for "none of these"; and the chance that this is right."""
+        classes, confidence = self.clusters.classify(self._rows(X))
+        return np.array([*self.seen_classes.tolist(), None], object)[classes], confidence
+
+    def novelty(self, X: Any) -> np.ndarray:
+        """(N,) higher where a later row fits no labelled class. Only the order has a meaning."""
+        return self.clusters.novelty(self._rows(X))
+
+    def _rows(self, X: Any) -> np.ndarray:
+        return self.model._cluster_rows(self.model._read_to_cluster(X), self.clusters)
