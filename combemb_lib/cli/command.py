@@ -4,6 +4,7 @@ import argparse
 import os
 import subprocess
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,7 +21,9 @@ _FILES_NAMED = 40  # of one folder; more are only counted
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
     try:
-        options.action(options)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
+            options.action(options)
     except (OSError, RuntimeError, ValueError) as error:
         sys.exit(f"combemb: {error}")
     except KeyboardInterrupt:
@@ -28,7 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="combemb", description="Open or run the notebooks. The default is `lab`.")
+    parser = argparse.ArgumentParser(
+        prog="combemb", description="Open or run the notebooks, or use a sorted collection. The default is `lab`."
+    )
     parser.set_defaults(action=_lab, folder=None, exercises=False)
     commands = parser.add_subparsers(title="commands")
 
@@ -52,9 +57,28 @@ def _parser() -> argparse.ArgumentParser:
     measure.add_argument("--seeds", nargs="+", type=int, default=[], help="default: 0")
     measure.add_argument("--rows", nargs="+", default=[], metavar="LABEL", help="such as GPQ CombEmb; default: all")
     measure.add_argument("--preset", help="a named recipe, such as paper; default: each method's defaults")
-    measure.add_argument("--device", default="auto")
 
-    for command, action in (lab, _lab), (copy, _copy), (run, _run), (refresh, _refresh), (measure, _measure):
+    export = commands.add_parser("export", help="write a sorted collection to class folders or a sheet")
+    predict = commands.add_parser("predict", help="suggest a sorted collection's names for later images")
+    for command in export, predict:
+        command.add_argument("results", type=Path, help="the collection's results folder, such as runs/own-images")
+    export.add_argument("destination", type=Path, help="a new folder, .csv or .xlsx")
+    export.add_argument("--links", action="store_true", help="link to the images instead of copying them")
+    predict.add_argument("files", nargs="+", type=Path, metavar="FILE_OR_FOLDER")
+    predict.add_argument("--output", type=Path, metavar="SHEET", help="a new .csv or .xlsx; default: print")
+    for command in measure, export, predict:
+        command.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:1 or mps")
+
+    actions = {
+        lab: _lab,
+        copy: _copy,
+        run: _run,
+        refresh: _refresh,
+        measure: _measure,
+        export: _export,
+        predict: _predict,
+    }
+    for command, action in actions.items():
         command.set_defaults(action=action)
     return parser
 
@@ -108,7 +132,7 @@ def _refresh(options: argparse.Namespace) -> None:
 
 
 def _measure(options: argparse.Namespace) -> None:
-    from combemb_lib.experiments import Config  # the other commands start without torch
+    from combemb_lib.experiments import Config  # the notebooks' commands start without torch
     from combemb_lib.studies import STUDIES, measure
 
     if options.study == "list":
@@ -122,3 +146,27 @@ def _measure(options: argparse.Namespace) -> None:
         config = Config(dataset=dataset, profile=profile, preset=options.preset, device=options.device)
         measure(options.study, config, options.bits, options.rows, options.seeds)
     print(f"Published in {RESULTS}")
+
+
+def _export(options: argparse.Namespace) -> None:
+    from combemb_lib.collection import Collection
+
+    collection = Collection.reopen(options.results, options.device)
+    print(collection)
+    print(f"Wrote {collection.export(options.destination, options.links)}")
+
+
+def _predict(options: argparse.Namespace) -> None:
+    sheet = options.output and options.output.expanduser()
+    if sheet and (sheet.exists() or sheet.suffix.lower() not in (".csv", ".xlsx")):
+        raise ValueError(f"--output must name a .csv or .xlsx that does not exist yet, not {sheet}.")
+    from combemb_lib.collection import Collection
+    from combemb_lib.datasets import write_sheet
+
+    table = Collection.reopen(options.results, options.device).predict(options.files)
+    rows = [(str(path), str(name), round(float(confidence), 3)) for path, name, confidence in table.to_numpy()]
+    if sheet:
+        write_sheet(sheet, list(table.columns), rows)
+        return print(f"Wrote {sheet}")
+    for row in rows:
+        print(*row, sep="\t")

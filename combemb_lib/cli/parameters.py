@@ -4,6 +4,7 @@ Papermill alone only warns of a misspelt name, and passes `false` or `[12,24]` a
 """
 
 import ast
+import re
 import sys
 import warnings
 from contextlib import suppress
@@ -159,13 +160,17 @@ def _refuse(name: str, value: Any, kind: type) -> NoReturn:
 
 
 def _as_list(value: Any) -> list:
-    """`[12, 24]`, `12,24` and `12` are all lists. Items keep their spelling (`007`, `no`) unless plainly numbers."""
+    """`[12, 24]`, `12,24` and `12` are all lists. An item stays text (`007`, `no`, `"2"`) unless plainly a number."""
     if not isinstance(value, str):
         return list(value) if isinstance(value, list | tuple | range) else [value]
     text = value.strip()
+    listed = f"[{text[1:-1] if text[:1] + text[-1:] in ('[]', '()') else text}]"
     with suppress(yaml.YAMLError):
-        items = yaml.load(f"[{text[1:-1] if text[:1] + text[-1:] in ('[]', '()') else text}]", yaml.BaseLoader)
-        return [int(item) if str(item).isdecimal() and item == str(int(item)) else item for item in items]
+        items, nodes = yaml.load(listed, yaml.BaseLoader), yaml.compose(listed).value
+        return [
+            int(item) if re.fullmatch("0|[1-9][0-9]*", str(item)) and not node.style else item
+            for item, node in zip(items, nodes, strict=True)
+        ]
     return [value]
 
 

@@ -1,15 +1,14 @@
 """Measurements that look inside a model. They use the hidden labels, so they explain a run and never steer one."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
+from scipy.spatial.distance import pdist
 from sklearn.neighbors import NearestNeighbors
 
 from combemb_lib.datasets import Dataset, Split
-from combemb_lib.devices import seeded
 from combemb_lib.experiments.config import Config
-from combemb_lib.training.augment import as_float, default_augment
 
 
 def load_single_label(config: Config) -> tuple[Dataset, Split]:
@@ -20,15 +19,6 @@ def load_single_label(config: Config) -> tuple[Dataset, Split]:
     if not len(split.query):
         raise ValueError(f"The split of {data.name} has no queries. It needs a novel class with two images or more.")
     return data, split
-
-
-def augmented(inputs: Any, seed: int) -> np.ndarray:
-    """A random view of each image or feature vector, as training makes by default, in the form of the inputs."""
-    items = np.array(inputs)
-    centre = items.mean(axis=0) if items.ndim == 2 else 0  # training centres features before it drops any
-    with seeded(seed, torch.device("cpu")):
-        view = default_augment(items.shape[1:])(as_float(torch.from_numpy(items - centre)))
-    return view.numpy() + centre if items.ndim == 2 else (255 * view).round().byte().permute(0, 2, 3, 1).numpy()
 
 
 def examples(labels: np.ndarray, rows: np.ndarray, classes: np.ndarray, count: int = 1) -> list[np.ndarray]:
@@ -56,3 +46,25 @@ def pair_quality(similarity: np.ndarray, labels: np.ndarray, thresholds: np.ndar
     )
     with np.errstate(invalid="ignore"):
         return right / chosen, right / same.sum()
+
+
+def where_novel_classes_go(snapshot: Mapping[str, Any], count: int = 6) -> str:
+    """For the first novel classes of a `prediction_snapshot`, the seen class that takes most of their images."""
+    names, lines = snapshot["class_names"], []
+    for label in snapshot["novel"][:count]:
+        counts = snapshot["counts"][label]
+        taker = names[snapshot["seen"][counts.argmax()]]
+        lines.append(f"{names[label]}: {counts.max() / max(counts.sum(), 1):.0%} are called {taker}")
+    return "\n".join(lines)
+
+
+def pair_cosines(vectors: np.ndarray) -> np.ndarray:
+    """The cosine of each two rows, in the order of `np.triu_indices`."""
+    return 1 - pdist(vectors, "cosine")
+
+
+def closest_classes(embeddings: np.ndarray, names: Sequence[str], count: int = 4) -> str:
+    """The pairs of classes whose rows of the (S, width) `embeddings` are closest."""
+    cosines, (first, second) = pair_cosines(embeddings), np.triu_indices(len(names), 1)
+    closest = np.argsort(-cosines)[:count]
+    return "\n".join(f"{names[first[pair]]} and {names[second[pair]]}: cosine {cosines[pair]:+.2f}" for pair in closest)

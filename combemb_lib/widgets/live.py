@@ -29,7 +29,9 @@ class LiveCurves(ipywidgets.VBox):
             self._next_drawing = now + 1
             display(self)
         self.bar.max, self.bar.value = progress.steps, progress.step
-        self.status.value = as_text(f"{progress.stage} stage: step {progress.step:,} of {progress.steps:,}")
+        self.status.value = as_text(
+            f"{progress.stage} stage: step {progress.step:,} of {progress.steps:,}, on {progress.device}"
+        )
         if now >= self._next_drawing or (progress.step == progress.steps and self.picture.value):
             self.picture.value = png_bytes(plot_training(progress.history))
             self.picture.layout.display = None

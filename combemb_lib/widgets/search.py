@@ -4,53 +4,68 @@ import io
 from typing import Any
 
 import numpy as np
-from ipywidgets import Dropdown, FileUpload, IntSlider
+from ipywidgets import Dropdown, IntSlider
 from matplotlib.figure import Figure
 
-from combemb_lib.datasets import Dataset, Split
-from combemb_lib.datasets.images import decode, why_unreadable
+from combemb_lib.backbones import DINOV2
+from combemb_lib.datasets import PHOTO_SHAPE, Dataset, Split, decode, frozen_features, why_unreadable
+from combemb_lib.datasets.loading import NAMES
 from combemb_lib.experiments.codewords import class_codewords
-from combemb_lib.plots.images import plot_digit_agreement
+from combemb_lib.plots.images import pictures_of, plot_digit_agreement
+from combemb_lib.widgets.upload import Upload
 from combemb_lib.widgets.view import Explorer
 
-_DIGITS_SHOWN = 36
+_SUBCODES_SHOWN = 36
+_CLASSES_NAMED = 3  # of a meta-class
 
 
 def search_explorer(model: Any, data: Dataset, split: Split, k: int = 10) -> Explorer:
-    """Search the unlabelled rows with a fitted code method. Uploads need a model that was fitted on images.
+    """Search the unlabelled rows with a fitted code method.
 
-    A digit "groups" the seen classes whose labelled images mostly have the query's value there.
+    Under the results, each subcode is named by the seen classes whose labelled images mostly have the query's value.
+    A query can be uploaded if the inputs are images, or the DINOv2 features of one of the kit's data sets.
     """
-    index = model.build_index(data.inputs[split.unlabelled])
+    database = np.random.default_rng(0).permutation(split.unlabelled)  # or ties would come in the order of the classes
+    index, pictures = model.build_index(data.inputs[database]), pictures_of(data)
     stored, names = index.digits, np.array([*data.class_names, "?"])  # so that the label -1 reads "?"
     codewords = class_codewords(model.encode(data.inputs[split.labelled]), data.labels[split.labelled], split.seen)
     queries = {int(label): split.query[data.labels[split.query] == label] for label in split.novel}
     queries = {label: rows for label, rows in queries.items() if len(rows)}
-    classes = Dropdown(options=[(str(names[label]), label) for label in queries], description="novel class")
-    images = IntSlider(0, 0, max(map(len, queries.values())) - 1, description="image", continuous_update=False)
-    uploads = FileUpload(description="Upload", disabled=data.inputs.ndim != 4)
 
-    def draw(label: int, position: int, upload: tuple[Any, ...]) -> tuple[Figure | None, str]:
+    def draw(label: int, position: int, upload: tuple[str, bytes] | None = None) -> tuple[Figure | None, str]:
         if upload:
-            title = upload[0]["name"]
+            title, content = upload
             try:
-                query = decode(io.BytesIO(upload[0]["content"]), data.inputs.shape[1:])
+                picture = decode(io.BytesIO(content), data.inputs.shape[1:] if on_images else PHOTO_SHAPE)
             except Exception as error:  # Pillow's decoders raise many kinds on damaged files
                 return None, f"Cannot read {title}: {why_unreadable(error)}."
+            query = picture[None] if on_images else frozen_features(picture[None], DINOV2, model.device)
         else:
             position %= len(queries[label])
-            query, title = data.inputs[int(queries[label][position])], f"{names[label]}, image {position}"
-        code, found = model.encode(query[None])[0], index.search(query[None], k)[1][0]
-        rows, agreement = split.unlabelled[found], stored[found] == code
-        groups = [", ".join(names[split.seen[codewords[:, m] == digit]]) for m, digit in enumerate(code)]
-        meanings = [f"digit {m}: like {group or 'no seen class'}" for m, group in enumerate(groups[:_DIGITS_SHOWN])]
+            row = int(queries[label][position])
+            query, picture, title = data.inputs[row][None], pictures[row], f"{names[label]}, image {position}"
+        code, found = model.encode(query)[0], index.search(query, k)[1][0]
+        rows, agreement = database[found], stored[found] == code
+        alike = [names[split.seen[codewords[:, m] == subcode]] for m, subcode in enumerate(code[:_SUBCODES_SHOWN])]
         relevant = None if upload or (data.labels[rows] < 0).any() else data.labels[rows] == label
-        figure = plot_digit_agreement(
-            query, data.inputs[rows], agreement[:, :_DIGITS_SHOWN], meanings, relevant, list(names[data.labels[rows]])
-        )
-        text = f"Query: {title}. Its results share {agreement.sum(1).mean():.1f} of its {len(code)} digits on average."
-        return figure, text
+        meanings, captions = list(map(_like, alike)), list(names[data.labels[rows]])
+        figure = plot_digit_agreement(picture, pictures[rows], agreement[:, : len(alike)], meanings, relevant, captions)
+        shared = agreement.sum(axis=1).mean()
+        return figure, f"Query: {title}. Its results share {shared:.1f} of its {len(code)} subcodes on average."
 
-    for picker in classes, images:
-        picker.observe(lambda _change: uploads.set_trait("value", ()), "value")
-    return Explorer("search-explorer", draw, label=classes, position=images, upload=uploads)
+    controls: dict[str, Any] = {
+        "label": Dropdown(options=[(str(names[label]), label) for label in queries], description="novel class"),
+        "position": IntSlider(0, 0, max(map(len, queries.values())) - 1, description="image", continuous_update=False),
+    }
+    on_images = data.inputs.ndim == 4
+    if on_images or (data.name in NAMES and data.pictures is not None):
+        button = Upload()
+        for picker in controls.values():
+            picker.observe(lambda _change: button.set_trait("value", None), "value")
+        controls["upload"] = button
+    return Explorer("search-explorer", draw, **controls)
+
+
+def _like(names: np.ndarray) -> str:
+    more = f" +{len(names) - _CLASSES_NAMED}" if len(names) > _CLASSES_NAMED else ""
+    return f"like {', '.join(names[:_CLASSES_NAMED]) or 'no seen class'}{more}"

@@ -14,7 +14,7 @@ class Explorer(ipywidgets.VBox):
     """Controls above a picture and a line of text, which `draw(**values of the controls)` returns.
 
     `name` becomes a CSS class. `extras` are shown beside the controls, but not passed to `draw`.
-    `figure` is the figure on show, which stays when `draw` returns None in its place.
+    `figure` is the figure on show, which stays when `draw` returns None in its place. `text` is the line on show.
     """
 
     def __init__(
@@ -27,12 +27,14 @@ class Explorer(ipywidgets.VBox):
         super().__init__([row, self.caption, self.picture])
         self.add_class(name)
         for control in controls.values():
-            control.style.description_width = "initial"
+            if control.has_trait("style"):
+                control.style.description_width = "initial"
             control.observe(self.refresh, "value")
         self.refresh()
 
     def refresh(self, _change: object = None) -> None:
         """Draw again. An error is shown as well as raised, since Jupyter sends a callback's errors to its log."""
+        self.say("Working…")
         try:
             figure, text = self.draw(**{name: control.value for name, control in self.controls.items()})
             if figure is not None:
@@ -43,7 +45,7 @@ class Explorer(ipywidgets.VBox):
         self.say(text)
 
     def say(self, text: str) -> None:
-        self.caption.value = as_text(text)
+        self.text, self.caption.value = text, as_text(text)
 
 
 def as_text(text: str) -> str:

@@ -8,10 +8,12 @@
 # The course follows Kim, Kang and Han, *Open-Set Representation Learning through Combinatorial Embedding* (CVPR 2023).
 # This kit was built from the paper's supplement, without its main text, so the lessons mark where things come from:
 # **Stated** is in the supplement, **Reconstructed** is our reading of the method, and **Ours** is our own choice.
-# Every number that a cell prints is measured here. The prose describes the default parameters.
+# Every number that a cell prints is measured here.
+#
+# To change a parameter, edit the next cell and run it. Then run any cell that you want to redo.
 
 # %% tags=["parameters"]
-dataset = "digits"  # a benchmark's name, a folder, a CSV or an .npz
+dataset = "groceries"  # or another data set's name, a folder, a CSV or an .npz
 profile = "quick"  # smoke, quick or paper
 bits = 24  # code length
 split = 0  # a reported split (0, 1 or 2), or a list of novel classes
@@ -24,13 +26,19 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from combemb_lib.cli import Parameters
-from combemb_lib.experiments import load_arrays
-from combemb_lib.lessons import examples, load_single_label, partition_explorer, plot_partition, toy_classes
+from combemb_lib.lessons import (
+    examples,
+    load_single_label,
+    partition_explorer,
+    plot_partition,
+    toy_classes,
+    where_novel_classes_go,
+)
 from combemb_lib.plots import PAGE, plot_contact_sheet, plot_predictions, plot_split, save_figure, subplots
 from combemb_lib.retrieval import mean_average_precision
-from combemb_lib.studies import ordinary_classifier, prediction_snapshot
+from combemb_lib.studies import ordinary_classifier, prediction_snapshot, published_snapshots
 
-params = Parameters(globals())  # params.bits is `bits` as it is now, checked
+params = Parameters(globals())  # params.bits is the variable `bits` as it is now, checked
 
 # %% [markdown]
 # ## A classifier has no room for anything new
@@ -43,7 +51,7 @@ params = Parameters(globals())  # params.bits is `bits` as it is now, checked
 # so it cuts the plane into $S$ regions, and each of them already has an owner.
 
 # %%
-points, classes = toy_classes(n_seen=3, seed=params.seed)
+points, classes = toy_classes(n_seen=3)
 seen_points, seen_classes = points[classes < 3], classes[classes < 3]
 
 ordinary = LogisticRegression().fit(seen_points, seen_classes)
@@ -82,9 +90,11 @@ partition_explorer(points, classes, 3, coarse)
 # %% [markdown]
 # ## The split
 #
-# To test the idea on real images, we take a labelled data set and pretend to know less.
+# To test the idea on real images, we take a labelled data set and pretend to know less. The default is 800 photographs
+# from grocery shops. Their `inputs` are feature vectors from DINOv2, a pretrained network, and their `pictures` are
+# only for us to look at.
 #
-# **Stated:** three quarters of the classes are seen and the rest are novel (7 and 3 out of ten). Half the images of the
+# **Stated:** three quarters of the classes are seen and the rest are novel. Half the images of the
 # seen classes are labelled. The other half, with half the images of the novel classes, are unlabelled. The remaining
 # novel images are queries, and they search the unlabelled ones. **Ours:** the halving is done class by class, and a
 # data set's official training and test images are pooled first.
@@ -94,9 +104,8 @@ data, parts = load_single_label(params.config())
 names = np.array(data.class_names)
 print(data, parts, sep="\n")
 
-shown = np.concatenate(examples(data.labels, parts.unlabelled, np.r_[parts.seen[:9], parts.novel[:3]]))
-kinds = np.where(np.isin(data.labels[shown], parts.novel), "novel", "seen")
-plot_contact_sheet(data.inputs, [shown], captions=[kinds + ": " + names[data.labels[shown]]])
+shown = [np.concatenate(examples(data.labels, parts.unlabelled, kind[:12])) for kind in (parts.seen, parts.novel)]
+plot_contact_sheet(data, shown, ["seen", "novel"], [names[data.labels[row]] for row in shown])
 
 # %%
 save_figure(plot_split(data.labels, parts, data.class_names), params.output_dir / "open_set_split")
@@ -106,9 +115,9 @@ save_figure(plot_split(data.labels, parts, data.class_names), params.output_dir 
 # trains, without knowing which images they are. It is given only `inputs[parts.train]` and the labels below:
 
 # %%
-y = np.r_[data.labels[parts.labelled], np.full(len(parts.unlabelled), -1)]
+y = parts.training_labels(data.labels)
+print(f"{np.sum(y == -1)} of the {len(y)} labels are -1, which means unlabelled.")
 
-assert np.array_equal(y, parts.training_labels(data.labels))
 assert not np.isin(y, parts.novel).any()  # no novel label reaches training
 assert not np.isin(parts.query, parts.train).any()  # and no query does
 
@@ -125,12 +134,13 @@ confidence = probabilities.max(axis=1)
 for kind, members in ("seen", parts.seen), ("novel", parts.novel):
     rows = parts.unlabelled[np.isin(data.labels[parts.unlabelled], members)]
     print(f"Median confidence on {kind} classes: {np.median(confidence[rows]):.0%}")
-plot_predictions(prediction_snapshot(data, parts, probabilities))
+snapshot = prediction_snapshot(data, parts, probabilities)
+print(where_novel_classes_go(snapshot))
+plot_predictions(snapshot)
 
 # %% [markdown]
-# Above the rule the classifier is nearly perfect. Below it every answer is wrong, and each novel class is split among a
-# few seen ones. The confidence is lower there, so a threshold could flag some of these images as strange. It could not
-# say which of the strange images belong together.
+# Below the rule every answer is wrong, as there is no right one to give. Where the confidence is lower on novel
+# classes, a threshold could flag some of those images as strange. It could not say which of them belong together.
 #
 # ## What that costs a search
 #
@@ -165,21 +175,22 @@ print(f"mAP of novel queries, by predicted class: {mean_average_precision(scores
 print(f"mAP of novel queries, in a random order:  {mean_average_precision(0 * scores, *truth):.3f}")
 
 # %% [markdown]
-# That beats chance, but most of what a novel query finds is the seen class that swallowed it. Keep this score in mind:
-# a model that lands near it has merged the novel classes into the seen ones.
+# A novel query can only find the seen class that swallowed it, with its own classmates mixed in. Keep this score in
+# mind: a model that lands near it has merged the novel classes into the seen ones.
 #
 # ## On CIFAR-10
 #
-# The same picture for photographs, from results that ship with the kit. The classifier works on features from a frozen
-# DINOv2 network.
+# The same picture for the paper's first benchmark, from results that ship with the kit. The classifier works on the
+# features of a frozen network.
 
 # %%
-cifar = load_arrays("classifier-cifar10-features")
+(cifar,) = published_snapshots("classifier", ["cifar10-features"]).values()
+print(cifar["title"], where_novel_classes_go(cifar), sep="\n")
 save_figure(plot_predictions(cifar), params.output_dir / "open_set_classifier_cifar10")
 
 # %% [markdown]
-# Automobiles become trucks, and dogs mostly cats. The mistakes are sensible, and that is the opening: a deer is a bit
-# like a horse and a bit like a bird. One answer cannot say so, but several can.
+# The mistakes are mostly sensible, and that is the opening: a novel class is a bit like one seen class and a bit like
+# another. One answer cannot say so, but several can.
 #
 # ## Takeaways
 #
@@ -202,13 +213,17 @@ save_figure(plot_predictions(cifar), params.output_dir / "open_set_classifier_ci
 #
 # </details>
 #
-# **2.** Move D straight behind A with `points[classes == 3] += (-2.5, 1.5)`, and draw the three panels again. Does it
-# keep a code of its own?
+# **2.** Move D straight behind A, by (-2.5, 1.5). Does it keep a code of its own?
 #
 # <details><summary>Answer</summary>
 #
 # No, it gets A's code, 100. Free regions help only if the novel classes land in them. So CombEmb also *learns* the
 # space, with two losses that use the unlabelled images ([notebook 3](03_combinatorial_embedding.ipynb)).
+#
+# ```python
+# moved = points + np.where(classes[:, None] == 3, (-2.5, 1.5), 0)
+# plot_partition(moved, classes, 3, coarse)
+# ```
 #
 # </details>
 #
@@ -218,5 +233,10 @@ save_figure(plot_predictions(cifar), params.output_dir / "open_set_classifier_ci
 #
 # 1 and (1/3 + 2/4) / 2 = 0.417. Halfway is 0.708, but the mean over all six placements is 0.681. A metric that broke
 # ties by database order could report anything in that range for the same codes.
+#
+# ```python
+# for order in [4, 2, 3, 1], [1, 3, 2, 4], [0, 0, 0, 0]:
+#     print(f"{mean_average_precision([order], [1], ranking.astype(int)):.3f}")
+# ```
 #
 # </details>

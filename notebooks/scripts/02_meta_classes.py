@@ -3,87 +3,104 @@
 #
 # **How are meta-class sets built, and what do they group?**
 #
-# This follows [notebook 1](01_open_set_problem.ipynb), and assumes that you know k-means. It trains one model, in under
-# a minute on two CPU cores. That run is cached, and notebooks 3 to 7 reuse it.
+# Here you start to build CombEmb: the meta-class sets now, the network and its losses in notebook 3, and the training
+# loop in notebook 4. This follows [notebook 1](01_open_set_problem.ipynb), assumes k-means and a little PyTorch, and
+# takes seconds on a CPU. After each function, `check` tries it on a small example, so change them freely.
 
 # %% tags=["parameters"]
-dataset = "digits"  # a benchmark's name, a folder, a CSV or an .npz
+dataset = "groceries"  # or another data set's name, a folder, a CSV or an .npz
 profile = "quick"  # smoke, quick or paper
 bits = 24  # code length
 split = 0  # a reported split (0, 1 or 2), or a list of novel classes
 seed = 0
 preset = ""  # a named recipe, such as paper-cifar10
-settings = {}  # settings of CombEmb, such as {"subspace_width": 20}
+settings = {}  # settings of the library's CombEmb, such as {"subspace_width": 20}
 device = "auto"
 output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
 import numpy as np
+import torch
 from sklearn.cluster import KMeans
-from sklearn.metrics import adjusted_rand_score
+from torch import nn
+from torch.nn.functional import cross_entropy
 
 from combemb_lib.cli import Parameters
-from combemb_lib.combemb import clustered_sets, code_shape, random_sets
-from combemb_lib.experiments import codeword_similarity, load_arrays, run
-from combemb_lib.lessons import load_single_label, meta_class_explorer, plot_meta_set
-from combemb_lib.plots import PAGE, plot_codeword_similarity, plot_codewords, save_figure, subplots
-from combemb_lib.widgets import LiveCurves
+from combemb_lib.combemb import random_sets
+from combemb_lib.experiments import run
+from combemb_lib.lessons import (
+    Workbench,
+    check,
+    closest_classes,
+    meta_class_explorer,
+    plot_meta_set,
+    plot_set_agreement,
+)
+from combemb_lib.plots import plot_codewords, save_figure
+from combemb_lib.studies import published_snapshots
 
-params = Parameters(globals())  # params.bits is `bits` as it is now, checked
+params = Parameters(globals())
 
 # %% [markdown]
 # ## How many questions, with how many answers?
 #
 # A *meta-class set* is one coarse question: a grouping of the $S$ seen classes into $K$ *meta-classes*. Its answer is
-# one *digit* of the code, and takes $\log_2 K$ bits. So a budget of bits buys
+# one *subcode* of the image's code, and takes $\log_2 K$ bits. So a budget of bits buys
 #
 # $$M = \frac{\text{bits}}{\log_2 K} \quad \text{sets.}$$
 #
 # **Reconstructed:** $K = 4$. **Ours:** with fewer than five seen classes there is nothing to group into four, so $K$
-# becomes 2 and $M$ doubles.
-
-# %%
-data, parts = load_single_label(params.config())
-model = run(params.config(settings={"meta_classes": "clustering"}), LiveCurves()).model
-seen_names = [data.class_names[label] for label in parts.seen]
-
-S = len(parts.seen)
-M, K = code_shape(params.bits, model.n_meta_classes, S)
-assert params.bits == M * np.log2(K)
-print(f"{params.bits} bits: {M} sets of {K} meta-classes. Of the {K**M:,} codes, the seen classes need {S}.")
-
-# %% [markdown]
-# ## The simplest sets: deal the classes out
+# becomes 2 and $M$ doubles. A `Workbench` holds these numbers, and the data of the split as tensors.
 #
 # **Stated:** the supplement compares two ways to make the sets, *Random* and *Clustering*. Random shuffles the classes
-# and deals them into $K$ piles, once for each set.
+# and deals them into $K$ piles, once for each set. Here is the first such set, with an image for each class.
 
 # %%
-dealt = random_sets(S, M, K, params.seed)  # (M, S): each set's meta-class for each seen class
-plot_meta_set(dealt[0], data, parts)
+bench = Workbench(params.config())
+print(f"{params.bits} bits: {bench.M} sets of {bench.K} meta-classes.")
+print(f"Of the {bench.K**bench.M:,} codes, the seen classes need {bench.S}.")
+
+plot_meta_set(random_sets(bench.S, bench.M, bench.K, params.seed)[0], bench.data, bench.split)
 
 # %% [markdown]
-# This is the first set, with one image for each class. A network can learn any such grouping by heart, but classes
-# share a row only by luck. So there is no telling which row a *novel* class will go to, or whether all its images
-# will go to the same one.
+# A network can learn any such grouping by heart, but classes share a row only by luck. So there is no telling which row
+# a *novel* class will go to, or whether all its images will go to the same one.
 #
-# ## Better sets: cluster the classes
+# ## Which classes are alike?
 #
-# We would like each meta-class to mean something, such as "has a loop" or "has wheels". For that we need to know which
-# classes are alike. **Reconstructed:** train an ordinary classifier on the labelled images, and take its weight row
-# $w_c$ as the embedding of class $c$. `fit` does this first, and keeps the rows. Alike classes have alike rows:
+# We would like each meta-class to mean something, such as "a carton" or "round and red". **Reconstructed:** train an
+# ordinary classifier on the labelled images, and take its weight row $w_c$ as the embedding of class $c$.
+#
+# This is PyTorch's whole routine: compute a loss, let `backward` find its gradient, and have the optimiser step against
+# it. **Ours:** we start from zero and stop early. A converged classifier spreads its rows evenly, and forgets which
+# classes are alike.
+
 
 # %%
-W = model.class_embeddings_  # (S, width)
-unit_rows = W / np.linalg.norm(W, axis=1, keepdims=True)
-first, second = np.triu_indices(S, 1)
-cosines = (unit_rows @ unit_rows.T)[first, second]
+def class_embeddings(x, y, S, steps=20):
+    """(S, width) rows of a linear classifier of the (L, width) features x, whose classes are y."""
+    classifier = nn.Linear(x.shape[1], S)
+    nn.init.zeros_(classifier.weight)
+    nn.init.zeros_(classifier.bias)
+    optimiser = torch.optim.SGD(classifier.parameters(), lr=0.001)
+    for _ in range(steps):
+        optimiser.zero_grad()
+        loss = cross_entropy(classifier(x), y)  # Key: the cross-entropy of the classifier's outputs against y
+        loss.backward()  # Key: find the gradient of the loss
+        optimiser.step()
+    return classifier.weight.detach().numpy()
 
-print(f"{S} class embeddings of {W.shape[1]} numbers. The closest pairs:")
-for pair in np.argsort(-cosines)[:3]:
-    print(f"  {seen_names[first[pair]]} and {seen_names[second[pair]]}: cosine {cosines[pair]:+.2f}")
+
+check(class_embeddings)
+
+# %%
+bench = Workbench(params.config())
+W = class_embeddings(bench.labelled, bench.y, bench.S)
+print(closest_classes(W, bench.seen_names))
 
 # %% [markdown]
+# ## Cluster them, through different coordinates
+#
 # Running k-means on the rows gives one good set. Running it again gives the same set, and a repeated question tells us
 # nothing new. So each set looks at the classes through its own random subset $I_m$ of $Q$ coordinates:
 #
@@ -91,49 +108,32 @@ for pair in np.argsort(-cosines)[:3]:
 #
 # Here $g_m(c)$ is the meta-class of class $c$ in set $m$. **Stated:** $Q = 50$. **Reconstructed:** its role.
 
+
 # %%
-Q = model.subspace_width
+def one_set(W, K, Q, random):
+    """(S,) the meta-class of each row of W. `random` is a NumPy generator."""
+    columns = random.permutation(W.shape[1])[:Q]  # Key: Q of W's column numbers, drawn with `random`
+    kmeans = KMeans(K, n_init=3, random_state=0)
+    return kmeans.fit_predict(W[:, columns])  # Key: the cluster of each row, seen through those columns
+
+
+check(one_set)
+
+# %%
+bench = Workbench(params.config())
+W = class_embeddings(bench.labelled, bench.y, bench.S)
 random = np.random.default_rng(params.seed)
+sets = np.array([one_set(W, bench.K, 50, random) for _ in range(bench.M)])  # (M, S)
 
-
-def one_set(W):
-    coordinates = random.permutation(W.shape[1])[:Q]
-    return KMeans(K, n_init=3, random_state=params.seed).fit_predict(W[:, coordinates])
-
-
-by_hand = np.array([one_set(W) for _ in range(M)])
-
-# The library draws other random numbers, so we compare the two where there is one right answer: K plain clumps.
-clumps = np.repeat(random.normal(size=(K, 80)), 3, axis=0) + random.normal(scale=0.001, size=(3 * K, 80))
-assert adjusted_rand_score(one_set(clumps), clustered_sets(clumps, 1, K, Q, params.seed)[0]) == 1
-
-plot_meta_set(by_hand[0], data, parts)
+save_figure(plot_meta_set(sets[0], bench.data, bench.split), params.output_dir / "meta_class_set")
 
 # %% [markdown]
-# Now classes that share a row tend to share a shape. One problem is left: with few classes, different coordinates often
-# give the same grouping. **Ours:** when a set repeats an earlier one, the library moves classes until it is new. It
-# also sees to it that no meta-class is empty and that no two seen classes have the same code, as far as the numbers
-# allow.
+# Nobody told the classifier what these classes have in common. In JupyterLab, step through your sets, and try to name
+# each row. Then try the same with the random ones.
 
 # %%
-clustered = clustered_sets(W, M, K, Q, params.seed)
-assert np.array_equal(clustered, model.meta_class_sets_)  # these are the sets that the model trained on
-
-
-def count_distinct(sets):
-    """Two sets are the same if they put the same pairs of classes together."""
-    return len({(groups[:, None] == groups).tobytes() for groups in sets})
-
-
-print(
-    f"Distinct sets, of {M}: {count_distinct(by_hand)} from plain k-means, {count_distinct(clustered)} in the library"
-)
-
-# %% [markdown]
-# In JupyterLab, step through the sets and compare the two constructions.
-
-# %%
-meta_class_explorer({"clustering": clustered, "random": dealt}, data, parts)
+constructions = {"Clustering": sets, "Random": random_sets(bench.S, bench.M, bench.K)}
+meta_class_explorer(constructions, bench.data, bench.split)
 
 # %% [markdown]
 # ## A class's codeword
@@ -142,73 +142,86 @@ meta_class_explorer({"clustering": clustered, "random": dealt}, data, parts)
 # training will ask for on that class's labelled images.
 
 # %%
-plot_codewords(clustered.T, seen_names)
+plot_codewords(sets.T, bench.seen_names)
 
 # %% [markdown]
 # A column is a set, and a row is a codeword. The numbers are only names: meta-class 2 of one set has nothing to do with
-# meta-class 2 of the next. What matters is how often two rows agree.
+# meta-class 2 of the next. What matters is how often two rows agree. Each title below gives the correlation between
+# that count and the cosine of the two classes' embeddings: it is high if alike classes get alike codewords.
 
 # %%
-figure, axes = subplots(1, 2, PAGE, 2.9)
-for ax, (title, sets) in zip(axes, {"Clustering": clustered, "Random": dealt}.items(), strict=True):
-    plot_codeword_similarity(sets.T, seen_names, brightest=M, ax=ax)
-    ax.set_title(title, size=8)
-    shared = codeword_similarity(sets.T)[first, second]
-    print(f"{title}: correlation of shared digits with the classes' cosine, {np.corrcoef(shared, cosines)[0, 1]:+.2f}")
-figure
+plot_set_agreement(constructions, W, bench.seen_names)
 
 # %% [markdown]
-# Under Clustering, the pairs that share most digits are the closest pairs printed earlier. Under Random some pairs
-# share many digits too, but which ones is luck.
+# ## The library's sets
 #
+# Plain k-means can repeat a set, and can give two look-alike classes the very same codeword, so that nothing would tell
+# them apart. **Ours:** the library's `clustered_sets` is your `one_set`, after which it moves as few classes as it must
+# to mend both. `CombEmb.fit` calls it first of all. Here `run` fits a model, or loads it from the cache.
+
+
+# %%
+def count_distinct(sets):
+    """Two sets are the same if they put the same pairs of classes together."""
+    return len({(groups[:, None] == groups).tobytes() for groups in sets})
+
+
+model = run(params.config(settings={"meta_classes": "clustering"})).model
+for name, each in {"Yours": sets, "The library's": model.meta_class_sets_}.items():
+    print(f"{name}: {count_distinct(each)} distinct sets of {len(each)},", end=" ")
+    print(f"and {len(np.unique(each.T, axis=0))} codewords for {each.shape[1]} classes.")
+
+# %% [markdown]
 # ## On CIFAR-10
 #
-# The sets of a run on photographs (frozen DINOv2 features, 24 bits), from results that ship with the kit.
+# The sets of a run that ships with the kit, at 24 bits, on CIFAR-10 under a frozen network.
 
 # %%
-cifar = load_arrays("codewords-cifar10-features")
+(cifar,) = published_snapshots("codewords", ["cifar10-features"]).values()
+print(cifar["title"])
 cifar_names = [cifar["class_names"][label] for label in cifar["seen"]]
-
-figure, (left, right) = subplots(1, 2, PAGE, 2.6)
-plot_codewords(cifar["meta_classes"].T, cifar_names, ax=left)
-plot_codeword_similarity(cifar["meta_classes"].T, cifar_names, ax=right)
-save_figure(figure, params.output_dir / "meta_classes_cifar10")
+save_figure(plot_codewords(cifar["meta_classes"].T, cifar_names), params.output_dir / "meta_classes_cifar10")
 
 # %% [markdown]
-# The small animals (bird, cat, frog) often share a meta-class, and so do airplane and ship, though nobody told the
-# classifier about either group. Horse and truck mostly stand alone. With seven classes in four groups, some have to.
-#
-# Does it matter for search? **Stated:** on CIFAR-10 at 24 bits the supplement reports an mAP of 0.692 with Clustering
-# and 0.660 with Random, against 0.290 for the GPQ baseline. Most of its gain comes from having many coarse questions at
-# all. [Notebook 8](08_ablations.ipynb) measures the difference again.
+# Does clustering matter for search? **Stated:** on CIFAR-10 at 24 bits the supplement reports an mAP of 0.692 with
+# Clustering and 0.660 with Random, against 0.290 for the GPQ baseline. Most of its gain comes from having many coarse
+# questions at all. [Notebook 8](08_ablations.ipynb) measures the difference again.
 #
 # ## Takeaways
 #
-# - A meta-class set groups the seen classes into $K$ meta-classes, and supplies one digit of the code.
+# - A meta-class set groups the seen classes into $K$ meta-classes, and supplies one subcode.
 # - Clustering makes each set meaningful, and random coordinates make the sets differ.
 # - The sets are fixed before the main training, from the labelled images alone.
 #
-# [Notebook 3](03_combinatorial_embedding.ipynb) turns them into an embedding and three losses.
+# [Notebook 3](03_combinatorial_embedding.ipynb) turns them into a network and three losses.
 #
 # ## Exercises
 #
 # Predict first, then run.
 #
-# **1.** Set `Q = W.shape[1]` in the k-means cell. How many distinct sets will plain k-means give?
+# **1.** How many distinct sets will you get if $Q$ is the whole width of `W`? And with $Q = 2$?
 #
 # <details><summary>Answer</summary>
 #
-# One, or very nearly. Every set then sees all the coordinates, only in another order, and distances do not depend on
-# the order. Now try `Q = 2`: the sets differ, but they are much closer to random.
+# With every coordinate, one or very few: only their order changes, and distances do not depend on it. With two the
+# sets differ, but they are much closer to random.
+#
+# ```python
+# for Q in W.shape[1], 50, 2:
+#     print(Q, count_distinct([one_set(W, bench.K, Q, random) for _ in range(bench.M)]))
+# ```
 #
 # </details>
 #
-# **2.** What does `count_distinct(random_sets(5, 12, 4))` return?
+# **2.** Five classes are dealt into four meta-classes, twelve times. At most how many of the sets can differ?
 #
 # <details><summary>Answer</summary>
 #
-# 10. Five classes in four groups means one pair and three singles, and there are ten pairs. The last two sets have to
-# repeat. Six classes have 65 such groupings and seven have 350.
+# Ten. Each set is one pair and three singles, and there are ten pairs. Six classes have 65 groupings, and seven 350.
+#
+# ```python
+# print(count_distinct(random_sets(5, 12, 4)))
+# ```
 #
 # </details>
 #

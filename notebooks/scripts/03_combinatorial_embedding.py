@@ -1,311 +1,352 @@
 # %% [markdown]
 # # 3. The combinatorial embedding
 #
-# **What are the embedding, the code and the three losses?**
+# **What are the embedding, the code and the three losses, and what does each loss do for a novel class?**
 #
-# This follows [notebook 2](02_meta_classes.ipynb), and assumes softmax, cross-entropy and a little PyTorch. It takes
-# seconds on a CPU if that notebook's model is cached, and under a minute on two cores if not.
+# You write CombEmb's head, and search with it untrained. Then you add one loss at a time, and search again. This
+# follows [notebook 2](02_meta_classes.ipynb), assumes softmax and cross-entropy, and takes seconds on a CPU.
 #
-# We take a trained model apart. It has our default settings, which differ from the paper's stated ones
-# ([notebook 4](04_training.ipynb) lists both). Each equation is written out in a few lines and checked against the
-# library. **Reconstructed:** all the equations here. The supplement gives their numbers, their roles and their
-# constants, but not their formulas ([more on that](../docs/method.md)).
+# **Reconstructed:** all the equations here. The supplement gives their numbers, their roles and their constants, but
+# not their formulas ([more on that](../docs/method.md)). Each `check` compares your function with the library's.
 
 # %% tags=["parameters"]
-dataset = "digits"  # a benchmark's name, a folder, a CSV or an .npz
+dataset = "groceries"  # or another data set's name, a folder, a CSV or an .npz
 profile = "quick"  # smoke, quick or paper
 bits = 24  # code length
 split = 0  # a reported split (0, 1 or 2), or a list of novel classes
 seed = 0
 preset = ""  # a named recipe, such as paper-cifar10
-settings = {}  # settings of CombEmb, such as {"pair_threshold": 0.9}
+settings = {}  # settings of the library's CombEmb, such as {"pair_threshold": 0.9}
 device = "auto"
 output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
-import copy
-
-import numpy as np
+import pandas as pd
 import torch
-from torch.nn.functional import cross_entropy, normalize
-from torch.testing import assert_close
+from torch import nn
+from torch.nn.functional import cosine_similarity, cross_entropy, normalize
 
-from combemb_lib import losses
 from combemb_lib.cli import Parameters
-from combemb_lib.experiments import load_arrays, run
-from combemb_lib.lessons import (
-    augmented,
-    load_single_label,
-    pair_explorer,
-    pair_quality,
-    plot_meta_loss,
-    plot_pairs,
-    plot_scores,
-    plot_similarity_loss,
-    plot_soft_assignment,
-)
-from combemb_lib.plots import plot_codewords, plot_contact_sheet, save_figure
-from combemb_lib.widgets import LiveCurves
+from combemb_lib.experiments import run
+from combemb_lib.lessons import check, pair_explorer, plot_score_tables, plot_soft_assignment, plot_trials, try_out
+from combemb_lib.plots import save_figure
 
-params = Parameters(globals())  # params.bits is `bits` as it is now, checked
+params = Parameters(globals())
 
 # %% [markdown]
-# ## One batch
+# ## Subvectors, prototypes and the code
 #
-# **Stated:** a batch is half labelled and half unlabelled. We draw one, labelled rows first. The true classes of its
-# second half serve only to mark our pictures.
-
-# %%
-data, parts = load_single_label(params.config())
-model = run(params.config(), LiveCurves()).model
-
-random = np.random.default_rng(params.seed)
-checkable = parts.unlabelled[data.labels[parts.unlabelled] >= 0]
-labelled, unlabelled = random.permutation(parts.labelled)[:128], random.permutation(checkable)[:128]
-rows, L = np.r_[labelled, unlabelled], len(labelled)
-batch, truth = data.inputs[rows], data.labels[rows]
-is_novel = np.isin(truth, parts.novel)
-print(f"{L} labelled and {len(unlabelled)} unlabelled images, {is_novel.sum()} of them from novel classes")
-
-# %% [markdown]
-# ## Pieces, prototypes and the code
-#
-# The network turns an image into $M$ *pieces* $z_1, \dots, z_M$, one for each meta-class set. Set $m$ has a learned
-# *prototype* $t_{mk}$ for each of its $K$ meta-classes. Pieces and prototypes have unit length. A piece is scored
-# against its own set's prototypes, and the winners make the code:
+# The head turns an image's features into $M$ *subvectors* $z_1, \dots, z_M$ of $D$ numbers, one for each meta-class
+# set. Set $m$ has a *codebook* of $K$ learned *prototypes* $t_{mk}$, one for each of its meta-classes. All have unit
+# length. A subvector is scored against its own codebook, and the winners make the code:
 #
 # $$s_{mk} = \langle z_m, t_{mk} \rangle, \qquad c_m = \arg\max_k s_{mk} .$$
+#
+# In the shapes below, $B$ is the number of images in a batch.
+
 
 # %%
-z = torch.tensor(model.pieces(batch))  # (B, M, D)
-t = torch.tensor(model.prototypes_)  # (M, K, D)
-s = torch.einsum("bmd,mkd->bmk", z, t)
-code = s.argmax(dim=2)
+def score(z, t):
+    """z: (B, M, D) subvectors. t: (M, K, D) prototypes."""
+    return torch.einsum("bmd,mkd->bmk", z, t)  # Key: s, (B, M, K); torch.einsum does it in one call
 
-assert_close(s, torch.tensor(model.score_tables(batch)), atol=1e-4, rtol=0)
-shown = [0, is_novel.argmax()]
-plot_scores(s[shown].numpy(), [f"{'novel' if is_novel[i] else 'seen'}: {data.class_names[truth[i]]}" for i in shown])
+
+check(score)
 
 # %% [markdown]
-# Each column is one coarse classifier, and the dot is its answer. The novel image gets a code like any other. Since the
-# columns answer separately, that code need not be any seen class's codeword.
+# An argmax has no gradient, so training uses a soft version of the code, the *combinatorial embedding*. Each subvector
+# is replaced by a weighted mean of its prototypes, and the $M$ means are laid side by side:
 #
-# **Search** stores only the code $c$ of each database image. The query keeps its whole table of scores, and adds up the
-# entries that a stored code points to. As only one side is rounded, this is called *asymmetric* search:
+# $$\pi(z) = \Big[\ \sum_k \mathrm{softmax}_k(\lambda s_{mk})\, t_{mk} \ \Big]_{m=1}^{M} .$$
+#
+# **Stated:** the sharpness $\lambda$ is 20.
+
+
+# %%
+def embed(s, t, sharpness=20):
+    """pi, (B, M * D), from the scores s and the prototypes t."""
+    weights = (sharpness * s).softmax(dim=2)  # Key: (B, M, K), a softmax over each set's meta-classes
+    return torch.einsum("bmk,mkd->bmd", weights, t).flatten(1)  # Key: the M weighted means, side by side
+
+
+check(embed)
+
+# %%
+save_figure(plot_soft_assignment(score, embed, [1, 5, 20]), params.output_dir / "embedding_soft_assignment")
+
+# %% [markdown]
+# These are your two functions on one set in two dimensions. A line joins each subvector to its $\pi$. At $\lambda = 20$
+# nearly every one snaps to its nearest prototype, and only those near a decision boundary hesitate. So $\pi$ is almost
+# the code, written as a vector: it forgets the details of $z$ and keeps the answers.
+#
+# ## The head
+#
+# One linear layer and the prototypes are all that the code needs. The predictor is only for the third loss.
+
+
+# %%
+class Head(nn.Module):
+    def __init__(self, width, M, K, D=12):
+        super().__init__()
+        self.linear = nn.Linear(width, M * D)
+        self.prototypes = nn.Parameter(torch.randn(M, K, D))
+        self.predictor = nn.Sequential(nn.Linear(M * D, 128), nn.BatchNorm1d(128), nn.ReLU(), nn.Linear(128, M * D))
+
+    def forward(self, x):
+        """z (B, M * D), s (B, M, K) and pi (B, M * D), from the (B, width) features x."""
+        M, K, D = self.prototypes.shape
+        z = normalize(self.linear(x).view(-1, M, D), dim=2)  # Key: (B, M, D), the linear layer's M unit subvectors
+        t = normalize(self.prototypes, dim=2)  # Key: (M, K, D), the prototypes at unit length
+        s = score(z, t)
+        return z.flatten(1), s, embed(s, t)
+
+
+check(Head)
+
+# %% [markdown]
+# It can search already. The database stores only each image's code $c$. A query keeps its whole table of scores, and
+# adds up the entries that a stored code points to. As only one side is rounded, this is called *asymmetric* search:
 #
 # $$\text{score}(\text{query}, c) = \sum_{m=1}^{M} s_{m, c_m} .$$
+#
+# `try_out` makes a new head, trains it on a loss, and searches for the novel classes. First, with no loss at all:
 
 # %%
-M = len(t)
-query = s[shown[1]]
-by_hand = query[torch.arange(M), code].sum(dim=1)  # the batch plays the database
-
-index = model.build_index(batch)
-assert_close(by_hand, torch.tensor(index.scores(batch[shown[1:]])[0]), atol=1e-3, rtol=0)
-index
+trials = {"untrained": try_out(Head, None, params.config())}
+trials["untrained"]
 
 # %% [markdown]
-# ## The combinatorial embedding
-#
-# An argmax has no gradient, so training uses a soft version of the code. Each piece is replaced by a weighted mean of
-# its prototypes, and the $M$ means are laid side by side:
-#
-# $$\pi(z) = \Big[\ \sum_k \mathrm{softmax}_k(\lambda s_{mk}) t_{mk} \ \Big]_{m=1}^{M} .$$
-#
-# **Stated:** $\lambda = 20$. To see what it does, take one set in two dimensions, with pieces all round the circle.
-
-
-# %%
-def embed(z, t, sharpness):
-    s = torch.einsum("bmd,mkd->bmk", z, t)
-    return torch.einsum("bmk,mkd->bmd", (sharpness * s).softmax(dim=2), t).flatten(1)
-
-
-def on_circle(turns):
-    return torch.stack([torch.cos(2 * torch.pi * turns), torch.sin(2 * torch.pi * turns)], dim=-1)
-
-
-pi = embed(z, t, model.sharpness)  # (B, M * D)
-assert_close(pi, losses.combinatorial_embedding(s, t, model.sharpness))
-
-toy_z, toy_t = on_circle(torch.arange(48) / 48), on_circle(torch.tensor([0.05, 0.3, 0.52, 0.8]))
-moved = {sharpness: embed(toy_z[:, None], toy_t[None], sharpness) for sharpness in (1, 5, 20)}
-save_figure(plot_soft_assignment(toy_z, toy_t, moved), params.output_dir / "embedding_soft_assignment")
-
-# %% [markdown]
-# A line joins each piece to its $\pi$. At $\lambda = 20$ nearly every piece snaps to its nearest prototype, and only
-# those near a border hesitate. So $\pi$ is almost the code, written as a vector: it forgets the details of $z$ and
-# keeps the answers.
+# A random head is no blank slate: it sends nearby features to nearby subvectors, so it keeps some of what the features
+# know. This is the score that training has to beat.
 #
 # ## Loss 1: answer the coarse questions
 #
-# A labelled image of class $y$ should get meta-class $g_m(y)$ in every set. This is $M$ ordinary classifications (Eq.
-# 4):
+# A labelled image of class $y$ should get meta-class $g_m(y)$ in every set. That is $M$ ordinary classifications
+# (Eq. 4), where the temperature $\tau$ says how long the loss keeps pulling once the answer is right:
 #
 # $$L_\text{meta} = -\frac1M \sum_{m=1}^{M} \log \mathrm{softmax}_k\big(s_{mk} / \tau\big)\Big|_{k = g_m(y)} .$$
+#
+# **Stated:** $\tau$ is 0.2 for CIFAR-10, 0.1 for CIFAR-100 and 0.04 elsewhere. **Ours:** 0.15.
+
 
 # %%
-sets = torch.tensor(model.meta_class_sets_)  # (M, S)
-y = torch.tensor(np.searchsorted(model.classes_, truth[:L]))  # positions among the seen classes
-wanted = sets.T[y]  # (L, M): each image's codeword
-meta = cross_entropy(s[:L].transpose(1, 2) / model.temperature, wanted)
+def meta_loss(s, y, sets, temperature=0.15):
+    """s: (L, M, K) scores of L labelled images. y: (L,) their classes. sets: (M, S), as in notebook 2."""
+    codewords = sets.T[y]  # Key: (L, M), the meta-class that each image should get in each set
+    logits = s.transpose(1, 2) / temperature  # Key: (L, K, M), since cross_entropy wants the choices second
+    return cross_entropy(logits, codewords)
 
-assert_close(meta, losses.meta_loss(s[:L], losses.meta_targets(y, sets, t.shape[1]), model.temperature))
-print(f"L_meta is {meta:.3f}, and {(code[:L] == wanted).float().mean():.1%} of the labelled digits are right.")
 
-turned = torch.linspace(0, 0.2, 60)  # the toy piece, turning away from the first prototype
-toy_s = on_circle(0.05 + turned) @ toy_t.T
-plot_meta_loss(360 * turned, {tau: -(toy_s / tau).log_softmax(dim=1)[:, 0] for tau in (0.04, 0.2, 1)})
+check(meta_loss)
 
 # %% [markdown]
-# The curves show the loss of the toy set as a piece turns away from its prototype. With a small $\tau$ the loss lets go
-# as soon as the answer is right. With a larger one it keeps pulling the piece in. **Stated:** $\tau$ is 0.2 for
-# CIFAR-10, 0.1 for CIFAR-100 and 0.04 elsewhere.
-#
+# **Stated:** a batch is half labelled and half unlabelled. Its `labels` are those of its first $L$ rows, and its two
+# `views` are two randomly changed copies of it.
+
+
+# %%
+def one_loss(head, batch, sets):
+    z, s, pi = head(batch.views[0])
+    return meta_loss(s[: batch.n_labelled], batch.labels, sets)
+
+
+trials["meta"] = try_out(Head, one_loss, params.config())
+trials["meta"]
+
+# %% [markdown]
+# Compare both scores with the untrained ones, and read the names under the crosses. $L_\text{meta}$ never meets a novel
+# image, so nothing in it keeps a novel class out of the codeword of a seen look-alike. Here are the score tables of a
+# seen and a novel image, with a dot on each subcode:
+
+# %%
+plot_score_tables(trials["meta"])
+
+# %% [markdown]
 # ## Loss 2: pull together what already agrees
 #
-# $L_\text{meta}$ never sees a novel image. For those we have no labels, but we can guess *pairs*: two images that
-# answer almost every question alike are probably of one class, whatever it is. The *pseudo-positives* of an unlabelled
-# image $i$ are the images of the batch whose $\pi$ is close to its own, itself included (Eq. 5):
+# For the unlabelled images we can guess *pairs*: two images that answer almost every question alike are probably of one
+# class, whatever it is. The *pseudo-positives* of an unlabelled image $i$ are the images of the batch whose $\pi$ is
+# close to its own, itself included (Eq. 5):
 #
 # $$P_i = \lbrace j : \cos(\pi_i, \pi_j) \ge \gamma \rbrace .$$
-
-# %%
-gamma = model.pair_threshold_
-similarity = normalize(pi) @ normalize(pi).T
-positives = (similarity >= gamma) | torch.eye(len(rows), dtype=torch.bool)
-positives = positives[L:]  # only unlabelled images look for partners
-
-assert (positives != losses.pseudo_positives(pi, L, gamma)).float().mean() < 1e-3  # rounding can flip a pair at gamma
-(precision,), (recall,) = pair_quality(similarity.numpy(), truth, [gamma])
-print(
-    f"At gamma {gamma}, {precision:.0%} of the chosen pairs are right, and {recall:.0%} of the true pairs are chosen."
-)
-save_figure(plot_pairs(similarity.numpy(), truth, is_novel, gamma), params.output_dir / "embedding_pairs")
-
-# %% [markdown]
-# A perfect guess would fill the blocks on the diagonal. Look at the lower right corner: those blocks are the novel
-# classes, found with no labels. Marks off the diagonal are images that the model has joined to a look-alike class. A
-# low $\gamma$ makes more of these, and training then reinforces them. A high one misses true pairs, so a class can stay
-# in several pieces. **Stated:** $\gamma$ is 0.85 for CIFAR-10 and 0.95 elsewhere.
 #
-# In JupyterLab, move $\gamma$. The menu picks pairs by the cosine of $z$ instead, a variant in the supplement's Table
-# 1.
+# **Stated:** $\gamma$ is 0.85 for CIFAR-10 and 0.95 elsewhere. We take 0.95.
+
 
 # %%
-plain = normalize(z.flatten(1))
-pair_explorer({"π": similarity.numpy(), "z": (plain @ plain.T).numpy()}, truth, is_novel, gamma)
+def find_positives(pi, L, gamma=0.95):
+    """(B - L, B) bool: the pseudo-positives of each unlabelled image, which are the rows from L on."""
+    cosines = normalize(pi[L:]) @ normalize(pi).T  # Key: (B - L, B), of each unlabelled pi with every pi
+    itself = torch.eye(len(pi), dtype=torch.bool)[L:]
+    return (cosines >= gamma) | itself  # Key: close enough, or the image itself
+
+
+check(find_positives)
 
 # %% [markdown]
-# The loss then asks the image's *unrounded* vector $z_i$ to pick out the $\pi$ of its positives from the whole batch
-# (Eq. 6):
+# The loss asks the image's *unrounded* vector $z_i$ to pick out the $\pi$ of its positives from the whole batch
+# (Eq. 6). The numerator pulls a class together. The denominator pushes all other images away, which can drive a
+# novel class out of a seen class's region.
 #
 # $$L_\text{sim} = -\frac{1}{|P_i|} \sum_{j \in P_i}
 # \log \frac{\exp\big(\kappa \cos(z_i, \pi_j)\big)}{\sum_l \exp\big(\kappa \cos(z_i, \pi_l)\big)} .$$
 
-# %%
-kappa = M if model.similarity_scale is None else model.similarity_scale
-log_p = (kappa * plain[L:] @ normalize(pi).T).log_softmax(dim=1)
-sim = -((log_p * positives).sum(dim=1) / positives.sum(dim=1)).mean()
 
-assert_close(sim, losses.similarity_loss(z[L:].flatten(1), pi, positives, kappa))
-print(f"L_sim is {sim:.3f}. A blind guess would give log {len(rows)} = {np.log(len(rows)):.3f}.")
-anchor = shown[1] - L  # the novel image from above
-plot_similarity_loss(log_p[anchor].exp().numpy(), positives[anchor].numpy())
+# %%
+def similarity_loss(z, pi, positives, kappa=4):
+    """z: (B - L, M * D), of the unlabelled images. pi: (B, M * D), of all. The mean of L_sim over the rows of z."""
+    log_p = (kappa * normalize(z) @ normalize(pi).T).log_softmax(dim=1)  # Key: (B - L, B), the log of the fraction
+    each = -(log_p * positives).sum(dim=1) / positives.sum(dim=1)  # Key: (B - L,), L_sim of each image
+    return each.mean()
+
+
+check(similarity_loss)
+
+
+# %%
+def two_losses(head, batch, sets, alpha=2, gamma=0.95):
+    z, s, pi = head(batch.views[0])
+    L = batch.n_labelled
+    return one_loss(head, batch, sets) + alpha * similarity_loss(z[L:], pi, find_positives(pi, L, gamma))
+
+
+trials["meta + sim"] = try_out(Head, two_losses, params.config())
+trials["meta + sim"]
 
 # %% [markdown]
-# For our novel image, the loss would be least if the softmax reached the dashed line on the positives and were zero
-# elsewhere. The numerator pulls a class together. The denominator pushes all other images away, and that is what drives
-# a novel class out of a seen class's region.
-#
+# How good are the guesses, now that it has trained on them? Below, unlabelled images are sorted by their hidden class,
+# so a perfect guess would fill the blocks on the diagonal. Those at the lower right are the novel classes.
+
+# %%
+pairs = pair_explorer(*trials["meta + sim"].cosines(), threshold=0.95)
+print(pairs.text)
+save_figure(pairs.figure, params.output_dir / "embedding_pairs")
+
+# %% [markdown]
+# A low $\gamma$ joins look-alike classes, and training then reinforces the mistake. A high one misses true pairs, so a
+# class can stay in several clumps. In JupyterLab, move $\gamma$. The menu picks pairs by the cosine of $z$ instead, a
+# variant in the supplement's Table 1.
+
+# %%
+pairs
+
+# %% [markdown]
 # ## Loss 3: the same image, the same answers
 #
-# One pair is certain without any label: two random views of one image. A small network $h$ predicts the second view's
-# embedding from the first's, and no gradient flows through the second (Eq. 7):
+# One pair is certain without any label: two views of one image. The predictor $h$ guesses the second view's embedding
+# from the first's, and no gradient flows through the second (Eq. 7):
 #
 # $$L_\text{cons} = -\cos\big(h(\pi(z)),\ \text{stopgrad } \pi(z')\big) .$$
 #
-# **Stated:** $h$ is SimSiam's head, and the views are random crops and flips. **Ours:** a mirrored numeral is no
-# numeral, so greyscale images are slightly turned and stretched instead. Feature vectors lose a fifth of their
-# coordinates.
+# **Stated:** $h$ is SimSiam's head, and the views are random crops and flips. **Ours:** a feature vector cannot be
+# cropped, so a view of one drops a fifth of its coordinates.
+
 
 # %%
-views = augmented(batch, params.seed), augmented(batch, params.seed + 1)
-pi_1, pi_2 = (embed(torch.tensor(model.pieces(view)), t, model.sharpness) for view in views)
-h = copy.deepcopy(model.network_["predictor"]).cpu().requires_grad_(False)
-cons = -torch.cosine_similarity(h(pi_1), pi_2.detach()).mean()
+def consistency_loss(prediction, other_pi):
+    """Both are (B, M * D): h(pi) of the first view, and pi of the second."""
+    return -cosine_similarity(prediction, other_pi.detach()).mean()  # Key: the mean of L_cons over the batch
 
-assert_close(cons, losses.consistency_loss(h(pi_1), pi_2))
-print(f"L_cons is {cons:.3f}; the least it can be is -1.")
-sheet = np.concatenate([np.asarray(batch[:12]), views[0][:12], views[1][:12]])
-plot_contact_sheet(sheet, np.arange(len(sheet)).reshape(3, -1), ["image", "view 1", "view 2"], width=5)
+
+check(consistency_loss)
 
 # %% [markdown]
-# The views tell the model which changes do not matter. On its own this loss has a cheap solution, which is to give
-# every image the same code. [Notebook 4](04_training.ipynb) shows that happening.
-#
-# ## All together
+# That completes CombEmb's loss:
 #
 # $$L = L_\text{meta} + \alpha L_\text{sim} + \beta L_\text{cons} \qquad \text{(Eq. 8)}$$
 #
 # **Stated:** $\alpha = 0.16$ and $\beta = 12.5$, for 200 epochs. **Reconstructed:** $\kappa = M$ goes with them.
-# **Ours:** the defaults give $L_\text{sim}$ more weight, which short schedules need. The paper's values are a preset.
+# **Ours:** $\alpha = 2$ and $\kappa = 4$, since a schedule of seconds needs a stronger $L_\text{sim}$.
+
 
 # %%
-alpha, beta = model.similarity_weight, model.consistency_weight
-print(f"This model has alpha {alpha}, beta {beta} and kappa {kappa}.")
-print(f"L = {meta:.2f} + {alpha} * {sim:.2f} + {beta} * {cons:.2f} = {meta + alpha * sim + beta * cons:.2f}")
+def three_losses(head, batch, sets, beta=12.5):
+    pi, other_pi = (head(view)[2] for view in batch.views)
+    return two_losses(head, batch, sets) + beta * consistency_loss(head.predictor(pi), other_pi)
+
+
+trials["all three"] = try_out(Head, three_losses, params.config())
+trials["all three"]
 
 # %% [markdown]
-# ## On CIFAR-10
+# ## What did each loss do?
 #
-# What the three losses made of photographs (frozen DINOv2 features, 24 bits), from results that ship with the kit. Each
-# row is the commonest code of a class's unlabelled images.
+# Each panel shows the cosines of $\pi$ among the same unlabelled images, sorted by class. A bright block off the
+# diagonal means two classes with nearly one code. Follow a novel class, below the rule, from left to right.
 
 # %%
-cifar = load_arrays("codewords-cifar10-features")
-plot_codewords(cifar["codewords"], cifar["class_names"], cifar["novel"])
+save_figure(plot_trials(trials), params.output_dir / "embedding_losses")
+
+# %%
+pd.DataFrame([trial.row for trial in trials.values()], index=list(trials)).round(2)
 
 # %% [markdown]
-# $L_\text{meta}$ prescribed the rows above the rule. Nothing prescribed the three below it, and each differs from every
-# seen row. [Notebook 5](05_codeword_similarity.ipynb) asks whose digits they borrow.
+# These are single runs, so a gap of a few hundredths can turn round with another seed.
+# [Notebook 8](08_ablations.ipynb) measures each loss on three splits.
 #
+# ## The library's CombEmb
+#
+# It has your head and your losses, with a hidden layer before the head, and it trains for longer. A score means most
+# beside simple controls: the features as they are, and product quantisation (PQ), which compresses them to the same
+# size with no labels. On features as strong as DINOv2's, these are hard to beat.
+
+# %%
+config = params.config()
+for method in "Chance", "Uncompressed", "PQ", "CombEmb":
+    print(f"mAP {run(config.replace(method=method)).scores['map']:.2f} on novel queries: {method}")
+
+# %% [markdown]
 # ## Takeaways
 #
 # - The code is $M$ argmaxes, and $\pi$ is its differentiable stand-in.
-# - $L_\text{meta}$ gives the digits their meaning, $L_\text{sim}$ gathers and separates the unlabelled classes, and
+# - $L_\text{meta}$ gives the subcodes their meaning, $L_\text{sim}$ gathers and separates the unlabelled classes, and
 #   $L_\text{cons}$ makes the answers stable.
 # - No term knows how many novel classes there are.
+#
+# In [notebook 4](04_training.ipynb) you write the loop that `try_out` ran for you.
 #
 # ## Exercises
 #
 # Predict first, then run.
 #
-# **1.** What is `embed(z, t, 0)`, and what would the pseudo-positives be?
+# **1.** What is $\pi$ at a sharpness of 0, and what would the pseudo-positives be?
 #
 # <details><summary>Answer</summary>
 #
 # The softmax is uniform, so every image gets the same vector: the mean of each set's prototypes. Every pair is then a
 # positive, and $L_\text{sim}$ has nothing to say.
 #
+# ```python
+# flat = embed(torch.randn(8, 12, 4), torch.randn(12, 4, 12), sharpness=0)
+# print(find_positives(flat, 4).all())
+# ```
+#
 # </details>
 #
 # **2.** Suppose that $\lambda$ is very large and a set's four prototypes are as far apart as they can be, with cosine
-# $-1/3$. With $M = 12$ and $\gamma = 0.85$, in how many digits may two positives differ?
+# $-1/3$. With $M = 12$ and $\gamma = 0.85$, in how many subcodes may two positives differ?
 #
 # <details><summary>Answer</summary>
 #
-# With $d$ different digits the cosine is $(M - d - d/3) / M$: 0.89 for one digit and 0.78 for two. So one, and at
-# $\gamma = 0.95$ none. Count them for the model with `(code[L:, None] != code).sum(2)[positives].bincount()`. Some may
-# differ in more, as its $\gamma$ is lower, and a piece near a border has its $\pi$ between two prototypes.
+# With $d$ different subcodes the cosine is $(M - d - d/3) / M$: 0.89 for one and 0.78 for two. So in one, and at
+# $\gamma = 0.95$ in none.
 #
 # </details>
 #
-# **3.** Can $L_\text{sim}$ reach zero for an image that has 20 positives?
+# **3.** Train on $L_\text{sim}$ alone, with no labels at all. Will the novel score fall below the untrained head's?
 #
 # <details><summary>Answer</summary>
 #
-# No. The softmax has to share itself among them, so the least is $\log 20 \approx 3$. Compute this floor for the batch
-# with `positives.sum(1).log().mean()`. A training curve that levels off well above zero is normal.
+# Not if the features already keep the classes apart, as DINOv2's do: the pairs of a random head are then mostly right,
+# and the loss builds on them. Compare it with the table above to see how much, or how little, the labels add.
+#
+# ```python
+# def no_labels(head, batch, sets):
+#     z, s, pi = head(batch.views[0])
+#     return similarity_loss(z, pi, find_positives(pi, 0))
+#
+#
+# try_out(Head, no_labels, params.config())
+# ```
 #
 # </details>

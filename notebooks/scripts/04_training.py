@@ -1,213 +1,229 @@
 # %% [markdown]
 # # 4. Training
 #
-# **What happens during training, on a GPU or a CPU?**
+# **What does the training loop do, and how can you tell when it goes wrong?**
 #
-# This follows [notebook 3](03_combinatorial_embedding.ipynb). It takes about a minute on two CPU cores, and seconds
-# once its runs are cached. We read a healthy run, break training in two ways, stop and resume it, and look at the
-# paper's recipe.
+# You write the loop, show that it takes the library's very step, and break it in two ways. This follows
+# [notebook 3](03_combinatorial_embedding.ipynb), and takes under a minute on a CPU. To train on pixels rather than on
+# features, set `dataset = "digits"`.
 
 # %% tags=["parameters"]
-dataset = "digits"  # a benchmark's name, a folder, a CSV or an .npz
+dataset = "groceries"  # or another data set's name, a folder, a CSV or an .npz
 profile = "quick"  # smoke, quick or paper
 bits = 24  # code length
 split = 0  # a reported split (0, 1 or 2), or a list of novel classes
 seed = 0
 preset = ""  # a named recipe, such as paper-cifar10
-settings = {}  # settings of CombEmb, such as {"learning_rate": 1e-3}
-device = "auto"  # auto, cpu, cuda, cuda:1 or mps
-short_steps = 200  # length of the three runs that show how training fails
+settings = {}  # settings of the library's CombEmb, such as {"learning_rate": 1e-3}
+device = "auto"  # for the library's runs: auto, cpu, cuda, cuda:1 or mps
+short_steps = 200  # length of the runs of your own loop
 output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
 # %%
-import tempfile
-from contextlib import suppress
-
-import numpy as np
 import pandas as pd
+import torch
+from torch import nn
 
-from combemb_lib import CombEmb
+from combemb_lib import CombEmb, losses
 from combemb_lib.cli import Parameters
-from combemb_lib.experiments import load_arrays, preset_settings, run
+from combemb_lib.combemb import CombinatorialHead
+from combemb_lib.experiments import preset_settings, run
+from combemb_lib.lessons import Workbench, check, record_library
 from combemb_lib.plots import plot_training, save_figure
+from combemb_lib.studies import published_snapshots
 from combemb_lib.widgets import LiveCurves
 
 params = Parameters(globals(), short_steps=int)
 
 # %% [markdown]
-# ## One run
+# ## The network and its loss
 #
-# `fit` has two stages. A short one trains the ordinary classifier whose weights give the meta-class sets. The main one
-# then repeats a single step: draw a batch, half labelled and half unlabelled; make two views; and move the weights down
-# the gradient of
+# Your head and losses matched the library's, so we now import those. The one new part is the *backbone*, which comes
+# before the head. **Stated:** for images it is a whole convolutional network. **Ours:** for features, one hidden layer.
 #
-# $$L = L_\text{meta} + \alpha L_\text{sim} + \beta L_\text{cons} .$$
-#
-# **Stated:** the optimiser is AdamW, and its learning rate decays exponentially. **Ours:** it ends at 5% of its start,
-# and we keep the last weights. Choosing the best step by the queries' score would leak their labels.
-#
-# `run` fits and scores a model, and caches both under a hash of the data and settings. In JupyterLab, `LiveCurves`
-# draws the curves as they grow. A cached run has nothing to show live: to watch this one, change `seed`.
+# Besides the three terms, we note two signs of health. They need no labels, so you can watch them on any data.
+
 
 # %%
-result = run(params.config(), callback=LiveCurves())
-model = result.model
+def make_network(width, M, K, D=12):
+    backbone = nn.Sequential(nn.Linear(width, 512), nn.GELU())
+    predictor = nn.Sequential(nn.Linear(M * D, 128), nn.BatchNorm1d(128), nn.ReLU(), nn.Linear(128, M * D))
+    return nn.ModuleDict({"backbone": backbone, "head": CombinatorialHead(512, M, K, D), "predictor": predictor})
 
-print("Loaded from the cache." if result.loaded else "Trained just now.")
-print(f"mAP of novel queries: {result.scores['map']:.3f} ({result.data.name}, {params.profile} profile, one run)")
-save_figure(plot_training(model.history_), params.output_dir / "training_curves")
+
+def loss_terms(network, batch, sets, meta_weight=1, alpha=2, beta=12.5, gamma=0.95):
+    (z, s, pi), (_, _, other_pi) = (network.head(network.backbone(view), 20) for view in batch.views)
+    L, K = batch.n_labelled, s.shape[2]
+    positives = losses.pseudo_positives(pi, L, gamma)
+    terms = {
+        "meta": meta_weight * losses.meta_loss(s[:L], losses.meta_targets(batch.labels, sets, K), 0.15),
+        "similarity": alpha * losses.similarity_loss(z[L:], pi, positives, 4),
+        "consistency": beta * losses.consistency_loss(network.predictor(pi), other_pi),
+    }
+    signs = {"distinct_codes": losses.distinct_codes(s), "positive_share": positives.float().mean()}
+    return terms, signs
+
 
 # %% [markdown]
-# The first three panels are the terms of the loss, with their weights. $L_\text{meta}$ falls quickly, as the labelled
-# classes are easy. $L_\text{sim}$ levels off far above zero, as it must, and $\beta L_\text{cons}$ approaches $-\beta$.
+# ## The loop
 #
-# The last two panels are not trained on, and need no labels, so you can watch them on your own data too:
-#
-# - **Codes in a batch** should fall as classes gather, and stay well above the number of classes.
-# - **The share of pairs above** $\gamma$ should settle near the share of pairs that really are of one class. With $C$
-#   classes of equal size, that is about $1/C$.
+# **Stated:** the optimiser is AdamW, its learning rate decays exponentially, and the prototypes learn faster than the
+# rest. **Ours:** ten times as fast, and the rate ends at 5% of its start. We keep the last weights, since choosing the
+# best step by the queries' score would leak their labels.
+
 
 # %%
-last, n_classes = model.history_[-1], len(result.data.class_names)
-terms = last["meta"] + last["similarity"] + last["consistency"]
+def train(network, batches, sets, steps, **weights):
+    prototypes = network.head.raw_prototypes
+    others = [each for each in network.parameters() if each is not prototypes]
+    optimiser = torch.optim.AdamW([{"params": others, "lr": 2e-3}, {"params": [prototypes], "lr": 2e-2}])
+    schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.05 ** (1 / steps))
+    history = []
+    for step, batch in enumerate(batches, start=1):
+        terms, signs = loss_terms(network, batch, sets, **weights)
+        loss = sum(terms.values())  # Key: Eq. 8; the terms have their weights already
+        optimiser.zero_grad()  # Key: forget the last step's gradients
+        loss.backward()  # Key: find the new ones
+        optimiser.step()  # Key: move the weights
+        schedule.step()  # Key: lower the learning rate
+        history.append({"step": step} | {name: value.item() for name, value in (terms | signs).items()})
+    return history
 
-assert np.isclose(terms, last["loss"], atol=1e-3)  # the loop adds the named terms, and nothing else
-print(f"At the end: {last['distinct_codes']:.0f} codes in a batch, for {n_classes} classes.")
-print(f"Pairs above gamma: {last['positive_share']:.3f}, against 1/C = {1 / n_classes:.3f}.")
+
+check(train)
 
 # %% [markdown]
+# Is that really all that `CombEmb.fit` does? We let the library take one step on our data, and record its starting
+# weights and its batch. Your loop gets the same two, and must end in the same place.
+
+# %%
+bench = Workbench(params.config())
+library = record_library(bench.labelled, bench.y, bench.unlabelled, params.bits, steps=1)
+
+network = library.untrained()
+train(network, library.batches, library.sets, steps=1)
+
+gap = library.gap(network, steps=1)
+assert gap < 0.001, "Your step is not the library's. Have you changed a constant in loss_terms or in train?"
+print(f"The two networks differ by {gap:.4%} of the distance that the step moved them.")
+
+# %% [markdown]
+# ## A healthy run
+#
+# Now from an untrained start, with your network and your loop.
+
+
+# %%
+def experiment(**weights):
+    """The history and the scores of a new network."""
+    bench = Workbench(params.config())
+    steps = bench.steps(params.short_steps)
+    torch.manual_seed(params.seed)
+    network = make_network(bench.width, bench.M, bench.K)
+    history = train(network, bench.batches(steps), bench.sets, steps, **weights)
+    return history, bench.score(lambda x: network.head(network.backbone(x), 20)[1])
+
+
+history, scores = experiment()
+print(pd.Series(scores).round(2).to_string())
+save_figure(plot_training(history), params.output_dir / "training_curves")
+
+# %% [markdown]
+# The first three panels are the terms, with their weights. $L_\text{sim}$ cannot reach zero: with $n$ positives sharing
+# one softmax, its least is $\log n$. The least of $\beta L_\text{cons}$ is $-\beta$. The last two are the signs:
+#
+# - **Codes in a batch** should fall as classes gather, but not below the number of classes.
+# - **The share of pairs above** $\gamma$ should settle near the share of pairs that really are of one class, or a
+#   little under it. With $C$ classes of equal size, that is about $1/C$.
+#
 # ## Two ways to fail
 #
-# A falling loss does not show that all is well. We make three short runs: one as before, one with only the labelled
-# term, and one with only the consistency term.
+# A falling loss does not show that all is well. We train once with only the labelled term, and once with a threshold
+# $\gamma$ that is far too low. A term that is switched off is drawn at zero.
 
 # %%
-short = params.config(settings={"steps": min(params.short_steps, last["step"])})
 variants = {
     "all three terms": {},
-    "labels only": {"similarity_weight": 0, "consistency_weight": 0},
-    "consistency only": {"meta_weight": 0, "similarity_weight": 0},
+    "labels only": {"alpha": 0, "beta": 0},
+    "gamma too low": {"gamma": 0.2},
 }
-runs = {name: run(short.replace(settings=changes), LiveCurves()) for name, changes in variants.items()}
-save_figure(
-    plot_training({name: each.model.history_ for name, each in runs.items()}), params.output_dir / "training_failures"
-)
+runs = {name: experiment(**weights) for name, weights in variants.items()}
+
+histories = {name: history for name, (history, _) in runs.items()}
+save_figure(plot_training(histories), params.output_dir / "training_failures")
 
 # %%
-columns = {"map": "mAP, novel queries", "seen_map": "mAP, seen queries", "distinct_codes": "codes in the database"}
-scores = pd.DataFrame([each.scores for each in runs.values()], index=list(runs))
-scores.filter(columns).rename(columns=columns).round(3).convert_dtypes()
+pd.DataFrame([scores for _, scores in runs.values()], index=list(runs)).round(2)
 
 # %% [markdown]
-# **Collapse** is the loud failure. With consistency alone, that term gets lower than in the healthy run. But the codes
-# dwindle to a handful, nearly every pair is above $\gamma$, and nothing can be found. The last two panels give it away
-# within a few dozen steps.
+# **Collapse** is the loud failure. With a low $\gamma$, wrong pairs are pulled together, which makes more wrong pairs.
+# The last two panels give it away: the codes dwindle, and the share of pairs stays far above $1/C$.
 #
-# **Merging** is the quiet one. With labels alone, $L_\text{meta}$ looks better than ever and seen classes are found
-# well, yet the novel score is down near that of the ordinary classifier in [notebook 1](01_open_set_problem.ipynb). The
-# only hint is a share of pairs well over $1/C$, which means too few groups. This is the method's usual failure,
-# whenever $L_\text{meta}$ outweighs the rest.
+# **Merging** is the quiet one. With labels alone the curves can look fine and seen classes are found, while novel
+# classes take the codes of seen ones. Only the novel score shows it plainly, and your own data will not give you
+# one. So hide some *seen* classes and score those, with `choose_settings` ([notebook 11](11_beyond_the_paper.ipynb)).
 #
-# | You see | It means | Try |
+# | You see | It means | Try, in the library's words |
 # |---|---|---|
 # | Few codes, and most pairs above $\gamma$ | Collapse | A higher `pair_threshold` or a lower `consistency_weight` |
 # | The share of pairs settles higher than $1/C$ | Classes are merging | A higher `similarity_weight` |
 # | Almost no pairs, and almost a code an image | Nothing has gathered yet | More `steps` |
 # | Training stops: the loss is not finite | The weights diverged | A lower `learning_rate` |
 #
-# To choose between settings without novel labels, hide some *seen* classes and score those:
-# `combemb_lib.experiments.choose_settings` does it.
+# ## What the library adds
 #
-# ## Stop and resume
+# You have now built all of CombEmb. The library's loop adds only conveniences:
 #
-# Given a `checkpoint_dir`, `fit` saves the weights, the optimiser and the random state every few seconds, and the same
-# call carries on from there. `run` always does this, so after an interrupt or a dead kernel you just run the cell
-# again. Here a callback presses "interrupt" for us, halfway through a tiny run on the CPU.
-
-# %%
-data, parts = params.config().load()
-few = np.random.default_rng(params.seed).permutation(len(parts.train))[:500]
-X, y = data.inputs[parts.train[few]], parts.training_labels(data.labels)[few]
-tiny = CombEmb(bits=params.bits, steps=20, batch_size=32, meta_classes="random", device="cpu", random_state=params.seed)
-
-
-def interrupt(progress):
-    if progress.step == 10:
-        raise KeyboardInterrupt
-
-
-taken = []
-with tempfile.TemporaryDirectory() as folder:
-    with suppress(KeyboardInterrupt):
-        tiny.fit(X, y, callback=interrupt, checkpoint_dir=folder)
-    resumed = tiny.fit(X, y, callback=lambda progress: taken.append(progress.step), checkpoint_dir=folder).transform(X)
-
-assert np.array_equal(resumed, tiny.fit(X, y).transform(X))
-print(f"The second call took steps {taken[0]} to {taken[-1]}, and ended with the same model as an unbroken run.")
-
-# %% [markdown]
-# On a CPU the match is exact. On a GPU, sums can be taken in another order, so two runs agree closely but not bit for
-# bit.
-#
-# ## Devices
-#
-# `device="auto"` takes a CUDA GPU if there is one, then Apple's MPS, then the CPU. The loop is the same on all three.
-#
-# | | What the loop does | To turn it off |
+# | | What it does | Setting |
 # |---|---|---|
-# | Data | Keeps uint8 images on the device if they fit, and streams them if not | |
-# | Views | Augments the whole batch at once, on the device, with no loader processes | `augment="none"` |
-# | Precision | On recent CUDA GPUs, runs the backbone in bfloat16; heads and losses stay in float32 | `amp=False` |
-# | Long CUDA runs | Compiles the step and replays it as a graph | `accelerate=False` |
+# | Devices | Takes a CUDA GPU if there is one, then Apple's MPS, then the CPU | `device` |
+# | Images | Keeps them on the device if they fit, and makes their views there | `augment` |
+# | Speed on CUDA | Runs the backbone in bfloat16, and compiles the step of a long run | `amp`, `accelerate` |
+# | Checkpoints | Saves as it goes, so that the same call resumes a stopped fit | `fit(..., checkpoint_dir=)` |
 #
-# The device is no part of a run's key, so a model trained on a GPU is found and used by a laptop that has its cache.
+# `run` fits with checkpoints, scores, and caches the result under a hash of the data, the settings and the code. In
+# JupyterLab, `LiveCurves` draws the curves as they grow. Try it: change `seed`, interrupt this cell, and run it again.
 
 # %%
-print("This run was trained on:", result.record["hardware"])
+result = run(params.config(), callback=LiveCurves())
+print("Loaded from the cache." if result.loaded else "Trained just now.", "Hardware:", result.record["hardware"])
+print(f"mAP, novel queries: {result.scores['map']:.2f} ({result.data.name}, {params.profile} profile, one run)")
 
 # %% [markdown]
 # ## The paper's recipe
 #
-# The defaults are **ours**, made for schedules of a minute. The paper's settings are *presets*, one for each benchmark.
+# The defaults are **ours**, made for short schedules. The paper's settings are *presets*, one for each benchmark.
 # **Stated:** every value in their columns, except `similarity_scale`, which is our reading of Eq. 6 (`None` means
-# $\kappa = M$). `prototype_rate` multiplies the learning rate of the prototypes. By default $\gamma$ rises with the
-# number of seen classes, so `pair_threshold` is `None`; a fitted model has its value in `pair_threshold_`.
+# $\kappa = M$).
 
 # %%
 benchmarks = "paper-cifar10", "paper-cifar100", "paper-nus-wide", "paper-cub"
 papers = {name: preset_settings(name, CombEmb, "retrieval", on_images=True) for name in benchmarks}
 defaults = {name: getattr(CombEmb(), name) for name in papers["paper-cifar10"]}
-pd.DataFrame({"default": defaults, **papers}, dtype=object).drop("meta_weight").map(str)
+pd.DataFrame({"default": defaults, **papers}, dtype=object).map(str)
 
 # %% [markdown]
-# The full recipe downloads CIFAR-10 and ImageNet weights, and needs a GPU:
-#
-# ```bash
-# papermill 04_training.ipynb cifar10.ipynb -p dataset cifar10 -p profile paper
-# ```
-#
-# A preset applies to any data, and `settings` overrides it. For example,
-# `-p dataset mine.npz -p preset paper-cifar10 -y "settings: {epochs: 5}"`. The [results page](../docs/results.md) says
+# The full recipe downloads CIFAR-10 and ImageNet weights, and needs a GPU. The [results page](../docs/results.md) says
 # which of the paper's numbers we have reproduced.
 #
-# ## On CIFAR-10
+# ```bash
+# combemb run 04 -p dataset cifar10 -p profile paper
+# ```
 #
-# The curves of a run with the defaults on photographs (frozen DINOv2 features, 24 bits), from results that ship with
-# the kit.
+# For comparison with your curves, here are those of a run that ships with the kit: CIFAR-10 at 24 bits, under a frozen
+# network. With ten classes, $1/C$ is 0.1.
 
 # %%
-cifar = load_arrays("codewords-cifar10-features")
-print(f"mAP of novel queries: {cifar['map']:.3f} (one run)")
+(cifar,) = published_snapshots("codewords", ["cifar10-features"]).values()
+print(f"{cifar['title']}: mAP {cifar['map']:.2f} on novel queries (one run)")
 save_figure(plot_training(cifar["history"]), params.output_dir / "training_curves_cifar10")
 
 # %% [markdown]
-# The shapes are those of the first run above, and with ten classes the share of pairs again settles near 0.1.
-#
 # ## Takeaways
 #
+# - Training is one plain loop over one sum of three terms.
 # - Judge a run by its codes and its pairs as well as its loss.
-# - Collapse is easy to see. Merging is not, and it is the more common.
-# - Runs are cached and resumable, so stopping a notebook loses a few seconds at most.
+# - Collapse is easy to see. Merging is not.
 #
 # [Notebook 5](05_codeword_similarity.ipynb) looks at the codes that training found.
 #
@@ -215,30 +231,61 @@ save_figure(plot_training(cifar["history"]), params.output_dir / "training_curve
 #
 # Predict first, then run.
 #
-# **1.** Add `"low gamma": {"pair_threshold": 0.3}` to `variants`. Which panel shows the trouble first?
+# **1.** With $\gamma = -1$, every pair is a positive. What is the least that $\alpha L_\text{sim}$ can then be, for a
+# batch of 128? Does the run get there?
 #
 # <details><summary>Answer</summary>
 #
-# The share of pairs: it starts near 1 and stays several times too high. $L_\text{sim}$ then pulls different classes
-# together, so it barely falls, and even the seen classes' score drops.
+# The best softmax is the uniform one, which gives $\alpha \log 128 = 9.7$, and the run stays close to that. A curve
+# that sits at $\alpha \log B$ means that the term can tell no images apart.
+#
+# ```python
+# history, scores = experiment(gamma=-1)
+# print(f"{history[-1]['similarity']:.1f}")
+# ```
 #
 # </details>
 #
-# **2.** With every pair a positive, what is the least that $\alpha L_\text{sim}$ can be for a batch of 256? Check with
-# `{"pair_threshold": 0}`.
+# **2.** With $\gamma = 2$, an image's only positive is itself. Will there be more codes than before, or fewer?
 #
 # <details><summary>Answer</summary>
 #
-# The best softmax is then the uniform one, which gives $\alpha \log 256$, or 11.1 at $\alpha = 2$. A curve that sits at
-# $\alpha \log B$ means that the term can tell no images apart.
+# More. The loss now pushes every other image away, classmates included, so a class spreads over many codes. Neighbours
+# still get similar codes, so search need not suffer: a wrong pair does more harm than a missed one.
+#
+# ```python
+# print(runs["all three terms"][1], experiment(gamma=2)[1], sep="\n")
+# ```
 #
 # </details>
 #
-# **3.** In the resuming cell, call `tiny.set_params(learning_rate=1e-3)` between the two fits. At which step does the
-# second one start?
+# **3.** A fit is interrupted after step 10, and the same call is made again. Where does it start? And if you had
+# changed the learning rate in between?
 #
 # <details><summary>Answer</summary>
 #
-# At step 1. A checkpoint is named by a hash of the data and the settings, so a changed run never continues an old one.
+# At step 11. A checkpoint is named by a hash of the data and the settings, so a changed run would start at step 1.
+#
+# ```python
+# import tempfile
+#
+# data, parts = params.config().load()
+# X, y = data.inputs[parts.train], parts.training_labels(data.labels)
+# folder = tempfile.TemporaryDirectory()
+#
+#
+# def interrupt(progress):
+#     taken.append(progress.step)
+#     if progress.step % 10 == 0:
+#         raise KeyboardInterrupt
+#
+#
+# for learning_rate in 2e-3, 2e-3, 1e-3:
+#     taken, model = [], CombEmb(steps=40, meta_classes="random", learning_rate=learning_rate)
+#     try:
+#         model.fit(X, y, callback=interrupt, checkpoint_dir=folder.name)
+#     except KeyboardInterrupt:
+#         print(f"Learning rate {learning_rate}: steps {taken[0]} to {taken[-1]}")
+# ```
 #
 # </details>

@@ -4,13 +4,13 @@
 # **What does CombEmbPlus add, and how do I try my own idea?**
 #
 # Everything in this notebook is **ours, not the paper's**. We build CombEmbPlus one part at a time, remove each part to
-# see what it was worth, and then write a new method in one cell.
+# see what it was worth, and then try two ideas: one more loss term, and a whole new method.
 #
 # **Before this:** the codes and losses ([notebook 3](03_combinatorial_embedding.ipynb)) and mAP
-# ([notebook 6](06_retrieval.ipynb)). **Time:** about two minutes on two CPU cores in the quick profile.
+# ([notebook 6](06_retrieval.ipynb)). **Time:** about a minute on two CPU cores in the quick profile.
 
 # %% tags=["parameters"]
-dataset = "digits"  # a benchmark's name, a folder, a CSV or an .npz
+dataset = "groceries"  # or another data set's name, a folder, a CSV or an .npz
 profile = "quick"  # smoke, quick or paper
 bits = 24  # code length
 split = 0  # a reported split (0, 1 or 2), or a list of novel classes
@@ -23,20 +23,18 @@ import numpy as np
 import pandas as pd
 import torch
 
-from combemb_lib import losses
-from combemb_lib.backbones import DINOV2, SMALL_IMAGE_SIDE
+from combemb_lib import CombEmb, losses
 from combemb_lib.cli import Parameters
-from combemb_lib.datasets import encode_labels, frozen_features
+from combemb_lib.combemb import CombinatorialHead, CombinatorialMethod
 from combemb_lib.discovery import learn_metric, smooth
-from combemb_lib.experiments import choose_settings, grid, load_results, run, sweep, table
-from combemb_lib.lessons import examples, load_single_label, plot_affinities
-from combemb_lib.methods import CombinatorialMethod
+from combemb_lib.experiments import choose_settings, compare, grid, run, sweep, table
+from combemb_lib.lessons import Workbench, plot_class_blocks, plot_searches
 from combemb_lib.plots import dot_plot, save_figure
 from combemb_lib.plus import Teacher
 from combemb_lib.retrieval import mean_average_precision
-from combemb_lib.studies import PLUS_ROWS, select
+from combemb_lib.studies import published_runs
 
-params = Parameters(globals())  # params.bits is `bits` as it is now, checked
+params = Parameters(globals())
 
 # %% [markdown]
 # ## The problem: a batch is a poor judge of pairs
@@ -44,26 +42,21 @@ params = Parameters(globals())  # params.bits is `bits` as it is now, checked
 # CombEmb decides which images belong together from one batch, with the very codes that it is still learning. An early
 # mistake then confirms itself. CombEmbPlus decides once, beforehand, from all the data. That decision is its *teacher*.
 #
-# The teacher works on fixed features: here the pixels, and for photographs a frozen DINOv2. To watch it improve, we
+# The teacher works on fixed features: a frozen DINOv2's, or the pixels of tiny images. To watch it work, we
 # score the unlabelled novel images as queries among the unlabelled images. The true labels serve only for that score
 # and for sorting the pictures.
 
 # %%
-data, parts = load_single_label(params.config())
-X, y, truth = data.inputs[parts.train], parts.training_labels(data.labels), data.labels[parts.train]
-photographs = X.ndim == 4 and max(X.shape[1:3]) > SMALL_IMAGE_SIDE
-features = frozen_features(X, DINOV2, params.device) if photographs else np.asarray(X, np.float32).reshape(len(X), -1)
-labels = encode_labels(y, len(y))[1]  # the seen classes, numbered from 0
-
-pool = np.random.default_rng(params.seed).permutation(np.flatnonzero((y < 0) & (truth >= 0)))[:3000]
-is_novel = np.isin(truth[pool], parts.novel)
-classes = [*parts.seen[:7], *parts.novel[:3]]
-shown = examples(truth[pool], np.arange(len(pool)), classes, count=20)
+bench = Workbench(params.config())
+features = torch.cat([bench.labelled, bench.unlabelled]).numpy()
+labels = np.r_[bench.y, np.full(len(bench.unlabelled), -1)]
+pool = np.flatnonzero(labels < 0)
 
 
 def judge(similarity):
     """Print the novel images' mAP under a similarity among the pool, and return it for the picture."""
-    print(f"mAP {mean_average_precision(similarity[is_novel], truth[pool][is_novel], truth[pool]):.3f}")
+    is_novel = np.isin(bench.truth, bench.split.novel)
+    print(f"mAP {mean_average_precision(similarity[is_novel], bench.truth[is_novel], bench.truth):.3f}")
     return similarity
 
 
@@ -73,7 +66,7 @@ stages = {"Features": judge(unit @ unit.T)}
 # %% [markdown]
 # ## 1. Learn which differences do not matter
 #
-# Two images of one class differ in slant, pose or background, and so do two images of a *novel* class. Let $N$ be the
+# Two images of one class differ in pose, light or background, and so do two images of a *novel* class. Let $N$ be the
 # covariance of such differences, taken within labelled classes and between nearest neighbours. We whiten it, and then
 # weigh each principal direction $v$, of variance $r$, by how much of it is more than noise:
 #
@@ -101,7 +94,7 @@ stages["Neighbours"] = judge(smoothed[pool] @ smoothed[pool].T)
 # ## 3. Cluster several times
 #
 # We estimate the number of classes and cluster four times, with up to 30% more clusters, since any one
-# clustering is wrong about a class or two. k-means puts each border halfway between two centres, which is rarely the
+# clustering is wrong about a class or two. k-means puts each boundary halfway between two centres, rarely the
 # best place. So a logistic regression, fitted to the labels and the new clusters, redraws them. With $p_i$ its softmax
 # for image $i$, the teacher's belief that two images share a class is
 #
@@ -113,15 +106,12 @@ teacher = Teacher(rows, labels, n_neighbours=7, n_clusterings=4, seed=params.see
 print(f"{teacher.n_classes} classes estimated")
 stages["Clusterings"] = judge(teacher.affinity(torch.from_numpy(pool)).numpy())
 
-names = [data.class_names[each] for each in classes]
-figure = plot_affinities(stages, shown, names, n_seen=len(parts.seen[:7]))
-save_figure(figure, params.output_dir / "plus_teacher")
+save_figure(plot_class_blocks(stages, bench.truth, bench), params.output_dir / "plus_teacher")
 
 # %% [markdown]
 # Each panel compares the same unlabelled images, sorted by class, with the novel classes after the rule. A perfect
-# teacher would show bright blocks on the diagonal and nothing else. Notice the haze between classes fade from left to
-# right, and that the numeral 1 stays chequered: it is written in two styles, and nothing in the pixels says that they
-# are one.
+# teacher would show bright blocks on the diagonal and nothing else. Look for the haze between classes to fade, and
+# for look-alikes that stay joined: the teacher cannot part what the features mix.
 #
 # ## 4. Teach the search itself
 #
@@ -132,69 +122,79 @@ save_figure(figure, params.output_dir / "plus_teacher")
 # \log \operatorname{softmax}_j \Big(\frac{\kappa}{M} \langle z_i, \pi_j \rangle\Big)$$
 
 # %%
-result = run(
-    params.config(method="combemb+", settings={"backbone": "pixels"} if X.ndim == 4 and not photographs else {})
-)
-model, batch = result.model, pool[:256]
-z = torch.from_numpy(model.pieces(X[batch]))
-prototypes = torch.from_numpy(model.prototypes_)
-pi = losses.combinatorial_embedding(losses.prototype_scores(z, prototypes), prototypes, model.sharpness)
-a = teacher.affinity(torch.from_numpy(batch))
+batch = torch.from_numpy(pool[:256])
+z, _, pi = CombinatorialHead(rows.shape[1], bench.M, bench.K, 6)(torch.from_numpy(rows)[batch], sharpness=8)
+a = teacher.affinity(batch)
 
-logits = model.similarity_scale / model.n_sets_ * z.flatten(1) @ pi.T
+logits = 12 / bench.M * z @ pi.T
 loss = -(a / a.sum(1, keepdim=True) * logits.log_softmax(1)).sum(1).mean()
 assert torch.isclose(loss, losses.soft_cross_entropy(logits, a))
-print(f"mAP of the held-out novel queries at {params.bits} bits: {result.scores['map']:.3f}")
-plot_affinities(
-    {"Teacher": a.numpy(), "Codes": logits.softmax(1).numpy()},
-    examples(truth[batch], np.arange(len(batch)), classes, count=20),
-    names,
-    n_seen=len(parts.seen[:7]),
-)
 
 # %% [markdown]
-# The codes copy the teacher's blocks, and they also work for images that the teacher never saw.
-#
-# So far the features were fixed. On small images CombEmbPlus by default trains a small network instead, on augmented
-# views, and builds a new teacher from that network's features four times. Better features then make a better teacher.
+# `CombEmbPlus.fit` builds that teacher, and runs the loop of [notebook 4](04_training.ipynb) on that loss. The queries
+# below are images that the teacher never saw.
 
 # %%
-print(f"mAP with the default backbone: {run(params.config(method='combemb+')).scores['map']:.3f}")
+result = run(params.config(method="combemb+"))
+data, parts = result.data, result.split
+_, ids = result.model.build_index(data.inputs[parts.unlabelled]).search(data.inputs[parts.query], k=10)
+
+print(f"mAP of the novel queries at {params.bits} bits: {result.scores['map']:.3f}")
+plot_searches(data, parts.query, parts.unlabelled[ids])
 
 # %% [markdown]
+# So far the features were fixed. On tiny images, such as the digits, CombEmbPlus trains a small network instead, and
+# builds a new teacher from that network's features four times. Better features then make a better teacher.
+#
 # ## What is each part worth?
 #
-# These runs ship with the kit: frozen DINOv2-S features and the digits, 24 bits, mean and deviation over the three
-# reported splits. Each "No ..." row removes one part. *Uncompressed* is what the backbone gives by itself, and *No
-# labels* is what the neighbours and clusterings add to it.
+# These runs ship with the kit: 24 bits, with the mean and deviation over the three reported splits. Each "No ..." row
+# removes one part of CombEmbPlus.
 
 # %%
-measured = pd.concat([load_results("plus"), load_results("retrieval")])
-measured = measured[(measured["bits"].fillna(24) == 24) & measured["dataset"].isin(load_results("plus")["dataset"])]
-measured = measured.drop_duplicates(["dataset", "label", "split", "seed"])
-ablation = table(select(measured, ["Uncompressed", "PQ, byte pieces", "CombEmb", *PLUS_ROWS]), columns="dataset")
-save_figure(dot_plot(ablation.save(params.output_dir / "plus_ablation")), params.output_dir / "plus_ablation")
+measured = published_runs("plus").query("bits == 24")
+controls = published_runs("retrieval").query("label in ['Uncompressed', 'PQ, byte pieces', 'CombEmb']")
+controls = controls[controls["dataset"].isin(measured["dataset"]) & (controls["bits"].fillna(24) == 24)]
+ablation = table(pd.concat([controls, measured]), columns="dataset").save(params.output_dir / "plus_ablation")
+save_figure(dot_plot(ablation), params.output_dir / "plus_ablation")
 
 # %% [markdown]
-# The clusterings and the metric earn most on CIFAR-100 and the digits, whose classes overlap. The neighbours, which
-# helped above, add almost nothing once the other parts are there. On the birds the features are so good that PQ with
-# byte-sized pieces is nearly as strong as all of this. Without labels, the codes do no better than the uncompressed
-# features on the two sets with a hundred classes: the estimate of the class count then mostly falls well short, and
-# classes merge.
-#
+# The bars are wide because some splits are harder than others, for every row alike. Subtracting CombEmbPlus's score
+# split by split cancels that. Where an interval spans zero, three splits cannot show that the part matters.
+
+# %%
+compare(measured, baseline="combemb+", columns="dataset")
+
+# %% [markdown]
 # ## Where data are scarce or lopsided
 #
 # Real collections are small, thinly labelled and uneven. These runs start from at most 100 training images a
-# class and change them in one way each, at 24 bits. The queries stay the same.
+# class and change them in one way each, at 24 bits. The queries stay the same. Product quantisation (PQ), which uses
+# no labels, is the control.
 
 # %%
-table(load_results("stress"), rows="dataset", columns="label").save(params.output_dir / "plus_stress")
+table(published_runs("stress"), rows="dataset", columns="label").save(params.output_dir / "plus_stress")
 
 # %% [markdown]
-# CombEmbPlus stays far above PQ with 4-bit pieces throughout. Byte-sized pieces are the harder rival, and on the birds
-# they are level in three of the five conditions.
+# ## Your own idea: one more term
 #
-# ## Try your own idea
+# CombEmb's `_terms` gets a batch, and what the head made of its two views: `subvectors`, `scores` and `embedding`. To
+# add a term, extend it. This one asks every set to use its $K$ meta-classes about equally often, by raising the entropy
+# of the batch's mean answer. An annotated attribute becomes a setting.
+
+
+# %%
+class Balanced(CombEmb):
+    balance_weight: float = 1.0
+
+    def _terms(self, batch, first, second):
+        usage = (first.scores / self.temperature).softmax(dim=2).mean(dim=0)  # (M, K)
+        entropy = -(usage * usage.log()).sum(dim=1).mean()
+        return super()._terms(batch, first, second) | {"balance": -self.balance_weight * entropy}
+
+
+# %% [markdown]
+# ## Your own idea: a whole method
 #
 # A method is a class. Its settings are annotated attributes, and `_losses` returns named terms for a batch whose
 # labelled rows come first. Here is an idea that needs no meta-classes: pull together the codes of an image's two views,
@@ -210,12 +210,12 @@ class TwoViews(CombinatorialMethod, name="two-views"):
     batch_size: int = 128
 
     def _losses(self, batch):
-        pieces, scores, _ = self._forward(batch.views[0])
+        subvectors, scores, _ = self._forward(batch.views[0])
         _, _, other_view = self._forward(batch.views[1])
         n = batch.n_labelled
-        together = torch.eye(len(pieces), device=pieces.device)
+        together = torch.eye(len(subvectors), device=subvectors.device)
         together[:n, :n] = batch.labels[:, None] == batch.labels
-        logits = self.scale / self.n_sets_ * pieces @ other_view.T
+        logits = self.scale / self.n_sets_ * subvectors @ other_view.T
         return {
             "views": losses.soft_cross_entropy(logits, together),
             "watch_distinct_codes": losses.distinct_codes(scores),  # logged, but not part of the loss
@@ -223,20 +223,20 @@ class TwoViews(CombinatorialMethod, name="two-views"):
 
 
 # %%
-runs = sweep(
-    grid(params.config(method="combemb+"), method=["features", "pq", "combemb", "combemb+", TwoViews]), strict=True
-)
+methods = ["features", "pq", "combemb", Balanced, "combemb+", TwoViews]
+runs = sweep(grid(params.config(), method=methods), strict=True)
 table(runs, ["map", "seen_map"], columns="dataset")
 
 # %% [markdown]
-# It was trained, cached and tabled like the others. Run the last cell again and it only loads. Edit the class, or a
-# function that it calls, and it trains afresh: the cache knows a method by its code.
+# Both were trained, cached and tabled like the others. Run the last cell again and it only loads. Edit a class, or a
+# function that it calls, and it trains afresh: the cache knows a method by its code. These are single runs; to see
+# whether a gap is real, add `split=[0, 1, 2]` to the grid, and pass the runs to `compare`.
 #
 # Do not tune on that table, since its scores use the labels of novel classes. `choose_settings` hides some *seen*
 # classes instead, which you can also do on data with no ground truth.
 
 # %%
-data, parts = load_single_label(params.config())
+data, parts = params.config().load()
 X, y = data.inputs[parts.train], parts.training_labels(data.labels)
 candidate = params.config(method=TwoViews).build(data)
 best, tried = choose_settings(candidate, X, y, {"scale": [2.0, 6.0]}, repeats=1)
@@ -247,29 +247,36 @@ tried[["settings", "map", "seen_map"]].round(3)
 #
 # - CombEmbPlus keeps CombEmb's codes and search. It changes who decides that two images belong together.
 # - Labels help novel classes by showing which differences do not matter.
-# - A new method is one class with one loss. Compare it with the controls, and tune it on hidden seen classes.
+# - A new term or method is one small class. Compare it with the controls, and tune it on hidden seen classes.
 #
 # ## Exercises
 #
 # Predict first, then run.
 #
-# **1.** Run `run(params.config(method="combemb+", settings={"use_labels": False}))`.
-# The novel classes never had labels. Will their `map` stay as it is while `seen_map` falls?
+# **1.** Train CombEmbPlus with no labels at all. The novel classes never had any. Must their score stay as it is?
 #
 # <details><summary>Answer</summary>
 #
-# No, both fall, on the digits by a similar amount. Labels of seen classes shape the metric for all classes, and the
-# borders that they draw keep seen images out of the results of a novel query.
+# No. Labels of seen classes shape the metric for all classes, help to count them, and keep seen images out of a novel
+# query's results. How much that is worth depends on the data: see the row "No labels" above.
+#
+# ```python
+# both = [params.config(method="combemb+"), params.config(method="No labels")]
+# table(sweep(both, strict=True), ["map", "seen_map"], columns="dataset")
+# ```
 #
 # </details>
 #
-# **2.** In `TwoViews`, raise `scale` to 50. What happens to `distinct_codes`, in
-# `run(params.config(method=TwoViews)).scores`?
+# **2.** Which method will use more distinct codes, `TwoViews` or CombEmbPlus?
 #
 # <details><summary>Answer</summary>
 #
-# It stays high, for an unlabelled image's only positive is itself, so its classmates are pushed away. A large scale
-# punishes the nearest of them most, and mAP falls. The teacher exists to tell classmates from strangers.
+# `TwoViews`. An unlabelled image's only positive is itself, so its classmates are pushed away like any other image,
+# and a class spreads over many codes. The teacher exists to tell classmates from strangers.
+#
+# ```python
+# print(runs.set_index("label")["distinct_codes"].dropna())
+# ```
 #
 # </details>
 #

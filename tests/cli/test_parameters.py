@@ -44,6 +44,7 @@ def notebook(**injected):
         ("dataset", 2024, "2024"),
         ("split", "1", 1),
         ("split", "[1,4,5]", [1, 4, 5]),
+        ("split", '["2", "3"]', ["2", "3"]),
         ("split", "[dog, 007, no]", ["dog", "007", "no"]),
         ("settings", {"learning_rate": "2e-4", "amp": "false"}, {"learning_rate": 2e-4, "amp": False}),
         ("settings", "{learning_rate: 2e-4, augment: none}", {"learning_rate": 2e-4, "augment": "none"}),

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from combemb_lib.datasets import Dataset
 from combemb_lib.experiments import Config
 from combemb_lib.experiments.codewords import class_codewords, codeword_similarity, nearest_classes
-from combemb_lib.lessons.analysis import augmented, load_single_label, pair_quality
+from combemb_lib.lessons.analysis import load_single_label, pair_quality
 from combemb_lib.studies.classifier import ordinary_classifier, prediction_snapshot
 
 
@@ -48,14 +48,6 @@ def test_an_ordinary_classifier_knows_seen_classes_and_never_reads_hidden_labels
     assert counts.sum() == len(split.unlabelled) and counts[split.seen].trace() > 0.95 * counts[split.seen].sum()
     erased = np.where(np.isin(np.arange(len(data)), split.labelled), data.labels, -1)
     assert np.array_equal(ordinary_classifier(replace(data, labels=erased), split), probabilities)
-
-
-@pytest.mark.parametrize("shape", [(8, 8, 1), (8, 8, 3), (20,)])
-def test_views_have_the_form_of_the_inputs_and_follow_the_seed(shape):
-    inputs = np.random.default_rng(0).integers(256, size=(4, *shape)).astype(np.uint8 if shape[1:] else np.float32)
-    view = augmented(inputs, 0)
-    assert (view.shape, view.dtype) == (inputs.shape, inputs.dtype)
-    assert np.array_equal(view, augmented(inputs, 0)) and not np.array_equal(view, augmented(inputs, 1))
 
 
 def test_lessons_refuse_multi_label_data():

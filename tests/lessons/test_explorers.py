@@ -1,6 +1,5 @@
 import io
 from dataclasses import replace
-from datetime import datetime
 
 import numpy as np
 import pytest
@@ -24,8 +23,7 @@ def digits():
 
 
 def upload(explorer, content):
-    file = {"name": "mine.png", "type": "", "size": len(content), "last_modified": datetime.now()}
-    explorer.controls["upload"].value = [file | {"content": memoryview(content)}]
+    explorer.controls["upload"].value = "mine.png", content
 
 
 def test_search_takes_an_upload_survives_a_bad_one_and_goes_back_to_picking(digits):
@@ -50,7 +48,7 @@ def test_feature_vectors_can_be_picked_but_not_uploaded(digits):
     data, split = digits
     data = replace(data, inputs=data.inputs.reshape(len(data), -1).astype(np.float32))
     explorer = search_explorer(PQ(bits=16).fit(data.inputs[split.train]), data, split)
-    assert explorer.controls["upload"].disabled and "of its 4 digits" in explorer.caption.value
+    assert "upload" not in explorer.controls and "of its 4 subcodes" in explorer.caption.value
 
 
 def test_meta_class_explorer_lists_the_groups_of_the_chosen_set(digits):

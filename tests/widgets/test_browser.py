@@ -144,7 +144,8 @@ def test_every_widget_answers_in_jupyterlab(browser, lab):
 
     search = page.locator(".search-explorer")
     change(search, lambda: search.locator("select").select_option(index=1), f"Query: {HOSTILE}, image 0")
-    Image.linear_gradient("L").save(folder / "my query.png")
+    Image.linear_gradient("L").resize((2200, 2200)).convert("RGB").save(folder / "my query.png", compress_level=0)
+    assert (folder / "my query.png").stat().st_size > 14e6  # more than Jupyter takes in one message
 
     def upload():
         with page.expect_file_chooser() as chooser:
