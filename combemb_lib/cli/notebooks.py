@@ -1,6 +1,8 @@
 """Find, execute and tidy the kit's notebooks. Jupyter's packages load on use: a bare server may lack them."""
 
 import ast
+import base64
+import io
 import re
 import sys
 import tempfile
@@ -16,6 +18,7 @@ from combemb_lib.storage import atomic_path, fingerprint
 NotebookNode = Any  # nbformat's dict with attribute access
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+_LARGE_PICTURE = 100_000  # bytes
 # Run in the kernel first: a warning is its message alone, and a blank line ends it.
 _PLAIN_WARNINGS = r"__import__('warnings').formatwarning = lambda message, *_, **__: f'Warning: {message}\n\n'"
 
@@ -135,7 +138,20 @@ def _tidy_outputs(outputs: list[NotebookNode]) -> list[NotebookNode]:
             output.text = _portable(output.text)
         else:
             output.data.update({kind: _portable(text) for kind, text in output.data.items() if "text/" in kind})
+            _compress_photographs(output.data)
     return [output for output in kept if output.get("text") != ""]
+
+
+def _compress_photographs(data: dict[str, str]) -> None:
+    """Replace a large PNG by a JPEG if that is far smaller, as it is for photographs and not for charts."""
+    from PIL import Image
+
+    png = base64.b64decode(data.get("image/png", ""))
+    if len(png) > _LARGE_PICTURE:
+        Image.open(io.BytesIO(png)).convert("RGB").save(jpeg := io.BytesIO(), "jpeg", quality=85, subsampling=0)
+        if jpeg.tell() < len(png) / 2:
+            data["image/jpeg"] = base64.b64encode(jpeg.getvalue()).decode()
+            del data["image/png"]
 
 
 def _portable(text: str) -> str:

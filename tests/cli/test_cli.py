@@ -1,3 +1,4 @@
+import base64
 import subprocess
 import sys
 from pathlib import Path
@@ -124,3 +125,14 @@ def test_run_imports_from_the_working_folder_repeats_warnings_and_names_what_it_
     printed = capsys.readouterr()
     assert printed.out == f"Wrote {Path('runs/lesson.ipynb')}\nWrote {Path('mine/new.csv')}\n"
     assert printed.err.count("Warning: Skipped:\n  a.jpg\n") == 1 and "noise" not in printed.err
+
+
+def test_tidy_keeps_photographs_as_jpeg_and_charts_as_png():
+    from combemb_lib import load_dataset
+    from combemb_lib.plots import plot_contact_sheet, subplots
+
+    photographs = plot_contact_sheet(load_dataset("groceries"), [range(8), range(100, 108)])
+    pictures = [base64.b64encode(figure._repr_png_()).decode() for figure in (photographs, subplots()[0])]
+    cell = new_code_cell(outputs=[new_output("display_data", {"image/png": picture}) for picture in pictures])
+    outputs = notebooks.tidy(new_notebook(cells=[cell])).cells[0].outputs
+    assert [list(output.data) for output in outputs] == [["image/jpeg"], ["image/png"]]
