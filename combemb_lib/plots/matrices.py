@@ -1,6 +1,7 @@
 """Heat maps with a row or a column for each class."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import seaborn as sns
@@ -58,9 +59,9 @@ def name_classes(axis: Axis, class_names: Sequence[str], order: np.ndarray, n_se
         rule(n_seen + first - 0.5, color=BLACK, linewidth=0.8, path_effects=outline)
     if len(order) > MOST_NAMES:
         blocks = {"seen": (0, n_seen), "novel": (n_seen, len(order))}
-        names = {(a + b) / 2: f"{b - a} {kind} classes" for kind, (a, b) in blocks.items() if b > a}
-        upright = {"rotation": 90, "va": "center"} if axis is ax.yaxis else {}
-        axis.set_ticks(list(names), names.values(), **upright)
+        counts = {(a + b) / 2: f"{b - a} {kind} classes" for kind, (a, b) in blocks.items() if b > a}
+        upright: dict[str, Any] = {"rotation": 90, "va": "center"} if axis is ax.yaxis else {}
+        axis.set_ticks(list(counts), counts.values(), **upright)
         return axis.set_tick_params(length=0)
     names = short_names(class_names, NAME_LETTERS)
     name_ticks(axis, [names[label] for label in order], first)

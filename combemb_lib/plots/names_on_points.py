@@ -1,7 +1,5 @@
 """Names on a scatter plot that keep apart from one another and inside the panel, whatever its final size."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -27,7 +25,7 @@ class NamesOnPoints(Artist):
         self.set(zorder=0, in_layout=False)
         ax.add_artist(self)
 
-    def add(self, text: str, place: Sequence[float], size: float, bold: bool) -> None:
+    def add(self, text: str, place: np.ndarray, size: float, bold: bool) -> None:
         line = {"arrowstyle": "-", "linewidth": 0.4, "color": BLACK, "shrinkA": 0, "shrinkB": 0}
         name = self.ax.annotate(text, (place[0], place[1]), (0, 0), textcoords="offset points", arrowprops=line)
         name.set(ha="center", va="center", size=size, weight="bold" if bold else "normal", zorder=5, in_layout=False)
@@ -36,13 +34,13 @@ class NamesOnPoints(Artist):
         self.names.append(name)
 
     def draw(self, renderer: RendererBase) -> None:
-        scale = float(renderer.points_to_pixels(1))
+        scale = np.asarray(renderer.points_to_pixels(1))
         points, (low, high) = self.ax.transData.transform(self.points) / scale, self.ax.bbox.get_points() / scale
         places = self.ax.transData.transform(np.reshape([name.xy for name in self.names], (-1, 2))) / scale
         centres, halves = places, np.zeros_like(places)  # what is taken: at first, only the places themselves
         for name, place in zip(self.names, places, strict=True):
             name.set_visible(True)
-            half = Text.get_window_extent(name, renderer).size / scale / 2 + _CLEARANCE
+            half = np.array(Text.get_window_extent(name, renderer).size) / scale / 2 + _CLEARANCE
             to_edge = 1 / np.abs(_DIRECTIONS / half).max(axis=1)
             options = place + ((_GAPS[:, None] + to_edge)[..., None] * _DIRECTIONS).reshape(-1, 2)
             options = options.clip(low + half, high - half)

@@ -109,12 +109,13 @@ def _draw_map(ax: Axes, snapshot: Snapshot, title: str, colours: dict[int, Any],
         shown = is_coloured & (is_novel == novel)
         faces = np.reshape([colours[label] for label in labels[shown]], (-1, 4))
         ax.scatter(*points[shown].T, **class_style(faces, novel, size), rasterized=True)
-    ax.scatter(*points[~is_coloured].T, s=size, color=to_rgba(GREY, 0.25), linewidths=0, rasterized=True)
+    rest = points[~is_coloured]
+    ax.scatter(rest[:, 0], rest[:, 1], size, color=to_rgba(GREY, 0.25), linewidths=0, rasterized=True)
     names = NamesOnPoints(ax, points[is_coloured])
+    type_size = 7 if len(texts) <= 10 else 6
     for label, text in texts.items():
         if label in labels:
-            size = 7 if len(texts) <= 10 else 6
-            names.add(text, _densest(points[labels == label]), size, bold=label in snapshot["novel"])
+            names.add(text, _densest(points[labels == label]), type_size, bold=label in snapshot["novel"])
     ax.set(title=plain(title), xticks=[], yticks=[], box_aspect=1)
     ax.margins(0.08)
     ax.spines[:].set(visible=True, color=PALE)

@@ -23,9 +23,9 @@ ABLATION_CONTROLS = named_rows(["features", "PQ, byte pieces"])
 
 def ablation_rows(rows: Rows, methods: Iterable[Any]) -> Rows:
     """`rows`, with CombEmb's changes made to each of `methods` instead. One that is no CombEmb is a plain row."""
-    chosen, changed = named_rows(methods), {}
+    changed: Rows = {}
     variants = {label: row for label, fields in rows.items() if (row := find_row(fields["method"])).method is CombEmb}
-    for name, fields in chosen.items():
+    for name, fields in named_rows(methods).items():
         if find_row(fields["method"]) == find_row(CombEmb) and not fields.get("settings"):
             changed |= {label: rows[label] for label in variants}
         elif issubclass(find_row(fields["method"]).method, CombEmb):
