@@ -62,9 +62,10 @@ def _facts(run: Mapping[str, Any]) -> tuple[str, bool]:
 def _changed_settings(runs: pd.DataFrame) -> Iterable[str]:
     """Those that neither the row's name nor its schedule reveals."""
     for label, overrides in zip(runs["label"], runs.get("overrides", pd.Series()).fillna("{}"), strict=False):
-        revealed = {"steps", "epochs", "batch_size", *(VARIANTS[label].settings if label in VARIANTS else ())}
+        method, _, variant = label.rpartition(": ")  # a user's method, changed as in one of the published rows
+        revealed = {"steps", "epochs", "batch_size", *(VARIANTS[variant].settings if variant in VARIANTS else ())}
         if changed := [f"{name}={value}" for name, value in json.loads(overrides).items() if name not in revealed]:
-            yield f"{listed(changed)} ({label})"
+            yield f"{listed(changed)} ({method if method and variant in VARIANTS else label})"
 
 
 def _who_was_told(runs: pd.DataFrame) -> str:

@@ -64,8 +64,8 @@ def short_names(names: Iterable[object], limit: int) -> list[str]:
 
 
 def _clashing(shown: dict[str, str]) -> list[str]:
-    counts = Counter(shown.values())
-    return [name for name, text in shown.items() if counts[text] > 1]
+    counts = Counter(text.replace("…", "") for text in shown.values())
+    return [name for name, text in shown.items() if counts[text.replace("…", "")] > 1]
 
 
 def _without_middle(text: str, limit: int) -> str:

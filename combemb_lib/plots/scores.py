@@ -94,7 +94,7 @@ def _dots(table: Table, cells: pd.DataFrame, also_shown: np.ndarray | None = Non
             ax.set_title("\n".join(map(plain, textwrap.wrap(", ".join(column), 34 if len(row) < 4 else 24))))
             ax.grid(axis="y", color=PALE, linewidth=0.4)
             ax.set_axisbelow(True)
-            ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
             of_shares += [] if shown["score"].isin(NOT_SHARES).any() else [ax]
         if of_shares:
             ends = np.r_[np.ravel([ax.get_xlim() for ax in of_shares]), [] if also_shown is None else also_shown]

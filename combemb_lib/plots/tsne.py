@@ -69,8 +69,9 @@ def plot_tsne_panels(snapshot: Snapshot, highlight: Classes = None) -> Figure:
         ax.remove()
 
     is_novel = {label: label in snapshot["novel"] for label in colours}
-    if is_crowded:
-        keys = {f"{texts[label]} {names[label]}": _key(colours[label], is_novel[label]) for label in colours}
+    if is_crowded or highlight is not None:
+        numbered = {label: f"{texts[label]} " * is_crowded + names[label] for label in colours}
+        keys = {numbered[label]: _key(colours[label], is_novel[label]) for label in colours}
     else:
         keys = {f"{'novel' if novel else 'seen'} class": _key(GREY, novel) for novel in sorted(set(is_novel.values()))}
     if not np.isin(snapshot["labels"], list(colours)).all():
@@ -105,10 +106,11 @@ def _draw_map(ax: Axes, snapshot: Snapshot, title: str, colours: dict[int, Any],
     points, labels = np.asarray(snapshot["coordinates"][title]), np.asarray(snapshot["labels"])
     size = float(np.clip(4000 / len(labels), 2, 8))
     is_coloured, is_novel = np.isin(labels, list(colours)), np.isin(labels, snapshot["novel"])
+    coloured_size = max(size, 5) if is_coloured.sum() < 200 else size  # a few among many must stand out
     for novel in False, True:
         shown = is_coloured & (is_novel == novel)
         faces = np.reshape([colours[label] for label in labels[shown]], (-1, 4))
-        ax.scatter(*points[shown].T, **class_style(faces, novel, size), rasterized=True)
+        ax.scatter(*points[shown].T, **class_style(faces, novel, coloured_size), rasterized=True)
     rest = points[~is_coloured]
     ax.scatter(rest[:, 0], rest[:, 1], size, color=to_rgba(GREY, 0.25), linewidths=0, rasterized=True)
     names = NamesOnPoints(ax, points[is_coloured])

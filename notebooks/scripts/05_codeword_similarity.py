@@ -111,9 +111,8 @@ def figure_1(snapshot, name, **options):
 subset = [] if params.classes == ["all"] else params.classes
 for title, snapshot in snapshots.items():
     print(title)
-    figure_1(
-        snapshot, re.sub(r"[^\w.+-]+", "-", f"{data.name}_{title}", flags=re.ASCII), classes=subset, rows=params.rows
-    )
+    in_file_name = re.sub(r"[^\w+-]", "", title)
+    figure_1(snapshot, f"{data.name}_{in_file_name}", classes=subset, rows=params.rows)
 
 # %% [markdown]
 # Read the bold rows. A cell with the full count means that a novel class has been swallowed by another class. A high
