@@ -10,7 +10,6 @@ import numpy as np
 from combemb_lib.datasets.images import ImageFiles
 from combemb_lib.datasets.inputs import is_labelled
 from combemb_lib.datasets.names import LabelWarning
-from combemb_lib.datasets.names import number_classes as number_classes
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -23,7 +23,6 @@ from combemb_lib.datasets.decoding import (
     to_pixels,
     why_unreadable,
 )
-from combemb_lib.datasets.decoding import decode as decode
 from combemb_lib.storage import StrPath
 
 DECODING_THREADS = min(8, os.cpu_count() or 1)
@@ -146,7 +145,7 @@ def _decode(
 ) -> list[tuple[int, bytes] | UnreadableImageError]:
     """(longest side, pixels) of each file of {key: path}. Without `enlarge`, a small image is only checked.
 
-    An image smaller than `image_shape` is not cached: that would take many times its file's space, and save little time.
+    An image smaller than `image_shape` is not cached: it would fill much space and save little time.
     """
     key_of, large = {path: key for key, path in path_of.items()}, {}
 
