@@ -135,7 +135,7 @@ class Catalogue:
     def labels_of_files(self) -> np.ndarray:
         """(F,) each file's label. Identical files in two class folders keep both, until one is decided."""
         labels, decided = self.spell(self.state.y)[self.row_of_file], self.store.decisions[LABEL]
-        for file in np.flatnonzero(self.files[self.row_of_file] != np.arange(len(labels))):
+        for file in np.flatnonzero(self.files[self.row_of_file] != np.arange(len(labels))).tolist():
             if self.file_labels[file] and self.images[self.row_of_file[file]] not in decided:
                 labels[file] = self.file_labels[file]
         return labels
@@ -144,7 +144,7 @@ class Catalogue:
         """The files that are not discarded."""
         kept = self.state.is_kept[self.row_of_file]
         is_spare = np.zeros(len(kept), bool)
-        for file in np.flatnonzero(np.bincount(self.row_of_file)[self.row_of_file] > 1):
+        for file in np.flatnonzero(np.bincount(self.row_of_file)[self.row_of_file] > 1).tolist():
             spare = self.store.decisions.get(SPARE_COPY + self.relative(file), ())
             is_spare[file] = self.images[self.row_of_file[file]] in spare
         has_twin = np.isin(self.row_of_file, self.row_of_file[~is_spare])

@@ -74,7 +74,9 @@ class Listings:
 
     def similar(self, row: int) -> Listing:
         rows, number = self._adviser.sorter.grow(row, self._size)
-        return _question("The first image and its look-alikes", rows, self._catalogue.spell(np.array(number)))
+        return _question(
+            "The first image and its look-alikes", rows, self._catalogue.names[number] if number >= 0 else ""
+        )
 
     def groups(self, position: int = 0) -> Listing:
         if not (groups := list(self._adviser.proposals().items())):

@@ -112,7 +112,7 @@ def organise(
     model: an unfitted method with codes; by default CombEmbPlus at 48 bits on the collection's backbone.
     n_classes: how many classes there are, labelled ones included, if you know.
     """
-    collection = Collection(source, output_dir, device=model.device if model else "auto", corrections=corrections)
+    collection = Collection(source, output_dir, device=str(model.device) if model else "auto", corrections=corrections)
     data = collection.dataset()
     if (known := len(data.class_names)) < 2:
         raise ValueError(
@@ -122,7 +122,7 @@ def organise(
     if n_classes is not None:
         check_number("n_classes, which counts labelled classes too,", n_classes, known, len(data), whole=True)
 
-    model = METHODS["combemb+"](bits=48, backbone=collection.backbone or DINOV2) if model is None else clone(model)
+    model = METHODS["combemb+"](bits=48, backbone=str(collection.backbone or DINOV2)) if model is None else clone(model)
     names = np.array([*data.class_names, ""], object)[data.labels]
     model.fit(data.inputs, names, callback=callback, checkpoint_dir=data_dir() / "checkpoints")
     groups = model.discover(data.inputs, names, n_classes)

@@ -74,7 +74,7 @@ def import_sheet(catalogue: Catalogue, path: Path) -> Changes:
             if counts:
                 labels[row.image] = labels.get(row.image) or row.label
                 edits |= {fingerprint: row.label} if mark else {}
-            last_read[row.cell] = fingerprint, row.label
+            last_read[row.cell] = fingerprint or last_fingerprint or "", row.label
         changes = catalogue.relabel(f"imported {path.name}", labels)
         store.set_note(f"cells of {name}", last_read)
         store.set_note(f"stamp of {name}", stamp)

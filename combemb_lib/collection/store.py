@@ -147,7 +147,7 @@ class Store:
         self.done: list[Step] = []
         self.undone: list[Step] = []
         self.ever_decided: set[str] = set()
-        self.latest = 0
+        self.latest: int = 0
 
     @contextmanager
     def _connect(self, mode: str = "rw") -> Iterator[sqlite3.Connection]:
