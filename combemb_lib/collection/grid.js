@@ -26,6 +26,7 @@ const KEYS = [
 ];
 const REPEAT_MS = 400; // nobody judges a page this fast: it is the second half of a double click or key press
 const PATIENCE_MS = 5000;
+const SILENCE = "Waiting for the kernel. If it was restarted, run the notebook down to this cell.";
 const COMPLETIONS = 8;
 const SIZES = { small: "medium", medium: "large", large: "small" }; // of the tiles, each with the next
 
@@ -133,9 +134,13 @@ class GridView {
     this.hadFocus = this.root.contains(document.activeElement);
     this.lastAction = action;
     this.root.ariaBusy = true;
-    const silence = "No answer yet, so this is not saved. The kernel is busy, or was restarted: then run this cell again.";
-    this.waiting = setTimeout(() => this.say(silence, true), PATIENCE_MS);
-    this.model.send({ action, token: this.page.token, ...details });
+    this.waiting = setTimeout(() => this.say(SILENCE, true), PATIENCE_MS);
+    try {
+      this.model.send({ action, token: this.page.token, ...details });
+    } catch {
+      this.stopWaiting();
+      this.say("Not saved: the kernel has gone. Run the notebook down to this cell, and carry on.", true);
+    }
   }
 
   decide(action, details) {
