@@ -81,23 +81,26 @@ class Parameters:
 
     def config(self, **changes: Any) -> "Config":
         """The run that the variables describe, with `changes`. Of a list of `bits` or seeds, it takes the first."""
-        from combemb_lib.experiments import Config  # the command starts without torch
-
         for name in self._other_variables():
             for meant in get_close_matches(name, self._names(), n=1, cutoff=0.8):
                 warnings.warn(f"`{name}` is not a parameter. Did you mean `{meant}`?", stacklevel=2)
+        return self._config(**changes)
+
+    def recipe(self, method: type, data: "Dataset") -> dict[str, Any]:
+        """The keywords of `method` that `profile`, `preset` and `settings` change. By default there are none."""
+        built = self._config(method=method, count_given=False).build(data).get_params(deep=False)
+        defaults = method().get_params(deep=False)
+        changed = {name: value for name, value in built.items() if value != defaults[name]}
+        return {name: value for name, value in changed.items() if name not in ("bits", "random_state", "device")}
+
+    def _config(self, **changes: Any) -> "Config":
+        from combemb_lib.experiments import Config  # the command starts without torch
+
         values = self._values()
         given = {field.name: values[field.name] for field in fields(Config) if field.name in values}
         firsts = {name: given[name][0] for name in ("bits", "seed") if isinstance(given.get(name), list)}
         settings = given.get("settings", {}) | changes.get("settings", {})
         return Config(**given | firsts | changes | {"settings": settings})
-
-    def recipe(self, method: type, data: "Dataset") -> dict[str, Any]:
-        """The keywords of `method` that `profile`, `preset` and `settings` change. By default there are none."""
-        built = self.config(method=method, count_given=False).build(data).get_params(deep=False)
-        defaults = method().get_params(deep=False)
-        changed = {name: value for name, value in built.items() if value != defaults[name]}
-        return {name: value for name, value in changed.items() if name not in ("bits", "random_state", "device")}
 
     def _names(self) -> list[str]:
         return [name for name in self._kinds if name in self._variables]

@@ -166,6 +166,9 @@ print(f"All four tied: {mean_average_precision([[0, 0, 0, 0]], [1], ranking.asty
 # of that class.
 
 # %%
+data, parts = load_single_label(params.config())
+probabilities = ordinary_classifier(data, parts, params.device)
+
 queries = parts.query[:: len(parts.query) // 500 + 1]  # a few hundred are enough here
 stored = probabilities[parts.unlabelled].argmax(axis=1)
 scores = probabilities[queries][:, stored]

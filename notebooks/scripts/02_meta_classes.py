@@ -56,11 +56,11 @@ params = Parameters(globals())
 # and deals them into $K$ piles, once for each set. Here is the first such set, with an image for each class.
 
 # %%
-bench = Workbench(params.config())
-print(f"{params.bits} bits: {bench.M} sets of {bench.K} meta-classes.")
-print(f"Of the {bench.K**bench.M:,} codes, the seen classes need {bench.S}.")
+task = Workbench(params.config())
+print(f"{params.bits} bits: {task.M} sets of {task.K} meta-classes.")
+print(f"Of the {task.K**task.M:,} codes, the seen classes need {task.S}.")
 
-plot_meta_set(random_sets(bench.S, bench.M, bench.K, params.seed)[0], bench.data, bench.split)
+plot_meta_set(random_sets(task.S, task.M, task.K, params.seed)[0], task.data, task.split)
 
 # %% [markdown]
 # A network can learn any such grouping by heart, but classes share a row only by luck. So there is no telling which row
@@ -94,9 +94,8 @@ def class_embeddings(x, y, S, steps=20):
 check(class_embeddings)
 
 # %%
-bench = Workbench(params.config())
-W = class_embeddings(bench.labelled, bench.y, bench.S)
-print(closest_classes(W, bench.seen_names))
+task = Workbench(params.config())
+print(closest_classes(class_embeddings(task.labelled, task.y, task.S), task.seen_names))
 
 # %% [markdown]
 # ## Cluster them, through different coordinates
@@ -124,6 +123,7 @@ bench = Workbench(params.config())
 W = class_embeddings(bench.labelled, bench.y, bench.S)
 random = np.random.default_rng(params.seed)
 sets = np.array([one_set(W, bench.K, 50, random) for _ in range(bench.M)])  # (M, S)
+constructions = {"Clustering": sets, "Random": random_sets(bench.S, bench.M, bench.K, params.seed)}
 
 save_figure(plot_meta_set(sets[0], bench.data, bench.split), params.output_dir / "meta_class_set")
 
@@ -132,7 +132,6 @@ save_figure(plot_meta_set(sets[0], bench.data, bench.split), params.output_dir /
 # each row. Then try the same with the random ones.
 
 # %%
-constructions = {"Clustering": sets, "Random": random_sets(bench.S, bench.M, bench.K)}
 meta_class_explorer(constructions, bench.data, bench.split)
 
 # %% [markdown]
