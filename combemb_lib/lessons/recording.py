@@ -44,8 +44,8 @@ class Recording:
         return float((yours - end).abs().sum() / (start - end).abs().sum())
 
 
-def record_library(labelled: Tensor, y: Tensor, unlabelled: Tensor, bits: int, steps: int) -> Recording:
-    """Fit CombEmb on these features for a few `steps`, with `LESSON_SETTINGS`."""
+def record_library(labelled: Tensor, y: Tensor, unlabelled: Tensor, steps: int, **settings: int) -> Recording:
+    """Fit CombEmb on these features for a few `steps`, with `LESSON_SETTINGS` and `settings`."""
     networks, batches = [], []
 
     class Recorded(CombEmb):
@@ -54,6 +54,6 @@ def record_library(labelled: Tensor, y: Tensor, unlabelled: Tensor, bits: int, s
             batches.append(copy.deepcopy(batch))
             return super()._losses(batch)
 
-    model = Recorded(bits=bits, steps=steps, meta_classes="random", device="cpu").set_params(**LESSON_SETTINGS)
+    model = Recorded(steps=steps, meta_classes="random", device="cpu").set_params(**LESSON_SETTINGS, **settings)
     model.fit(torch.cat([labelled, unlabelled]).numpy(), np.r_[y.numpy(), np.full(len(unlabelled), -1)])
     return Recording([*networks, model.network_], batches, torch.from_numpy(model.meta_class_sets_))

@@ -49,7 +49,7 @@ class Workbench:
         self.truth = data.labels[self._rows[1]]
         self.seen_names = [data.class_names[label] for label in split.seen]
         self.width, self.S = self.labelled.shape[1], len(split.seen)
-        self.M, self.K = code_shape(config.bits, 4, self.S)
+        self.M, self.K = code_shape(config.bits, config.overrides.get("n_meta_classes", 4), self.S)
         means = torch.stack([self.labelled[self.y == label].mean(dim=0) for label in range(self.S)])
         self.sets = torch.from_numpy(clustered_sets(means.numpy(), self.M, self.K, seed=config.seed))
 

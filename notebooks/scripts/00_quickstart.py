@@ -66,13 +66,13 @@ search_explorer(model, data, parts)
 # %% [markdown]
 # ## Discover
 #
-# `discover` puts every image in a group, and says which groups are new. Each row below is a random sample of one new
-# group, with the true classes underneath.
+# `discover` puts every image in a group, and numbers the seen classes first. Each row below is a random sample of one
+# further group, with the true classes underneath.
 
 # %%
 groups = model.discover(X, y)
 
-new = sorted(set(groups[model.discovery_.is_novel]))
+new = sorted(set(groups[groups >= len(model.classes_)]))
 print(f"{len(new)} new classes proposed; {len(parts.novel)} were hidden.")
 plot_groups(data, parts.train, groups, new)
 

@@ -98,7 +98,7 @@ check(train)
 
 # %%
 bench = Workbench(params.config())
-library = record_library(bench.labelled, bench.y, bench.unlabelled, params.bits, steps=1)
+library = record_library(bench.labelled, bench.y, bench.unlabelled, steps=1, bits=params.bits, n_meta_classes=bench.K)
 
 network = library.untrained()
 train(network, library.batches, library.sets, steps=1)

@@ -240,7 +240,7 @@ data, parts = params.config().load()
 X, y = data.inputs[parts.train], parts.training_labels(data.labels)
 candidate = params.config(method=TwoViews).build(data)
 best, tried = choose_settings(candidate, X, y, {"scale": [2.0, 6.0]}, repeats=1)
-tried[["settings", "map", "seen_map"]].round(3)
+tried.filter(["settings", "map", "seen_map"]).round(3)
 
 # %% [markdown]
 # ## Takeaways
