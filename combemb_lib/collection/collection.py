@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -17,18 +17,19 @@ from combemb_lib.collection import sheets
 from combemb_lib.collection.adviser import Adviser
 from combemb_lib.collection.catalogue import Catalogue, Changes, counted
 from combemb_lib.collection.export import export_folders
+from combemb_lib.collection.grid.review import PAGE_SIZE, Review
 from combemb_lib.collection.moves import Finder, notice_moves
-from combemb_lib.collection.review import PAGE_SIZE, Review
+from combemb_lib.collection.source import check_outside, last_source, load_images, remember_source
 from combemb_lib.collection.store import FILE_NAME, Store
 from combemb_lib.collection.tables import table_of_duplicates, table_of_files, table_of_rows
-from combemb_lib.datasets import Dataset, ImageFiles, frozen_features, load_dataset
+from combemb_lib.datasets import Dataset, ImageFiles, frozen_features
 from combemb_lib.datasets.dataset import warn_if_all_labelled
 from combemb_lib.datasets.files import usable_images, warn_of_skipped
 from combemb_lib.datasets.locating import list_files
 from combemb_lib.storage import StrPath
 
 if TYPE_CHECKING:
-    from combemb_lib.collection.grid import Grid
+    from combemb_lib.collection.grid.widget import Grid
 
 SOMETHING_NEW = "something new"
 Paths = StrPath | Iterable[StrPath]
@@ -47,6 +48,8 @@ class Collection:
         to an (N, D) array. By default the name last used with `results`, and at first DINOv2.
     device : where the backbone runs.
     corrections : a sheet to import on opening.
+    unlabelled, keep_names : further folders or labels that mean unlabelled, such as ["inbox"]; and names such as
+        "unknown" that are classes after all. By default, those last used with this source.
 
     Attributes
     ----------
@@ -61,20 +64,31 @@ class Collection:
         backbone: str | Callable[[ImageFiles], np.ndarray] | None = None,
         device: str = "auto",
         corrections: StrPath | None = None,
+        *,
+        unlabelled: Sequence[str] | None = None,
+        keep_names: Sequence[str] | None = None,
     ) -> None:
-        self._source = data = load_images(source)
-        self.results, self.skipped, self.device = Path(results).expanduser().resolve(), data.skipped, device
+        self.results, self.device = Path(results).expanduser().resolve(), device
+        path = None if isinstance(source, Dataset) else os.path.realpath(os.path.expanduser(source))
+        last_path, last_rule = last_source(self.results)
+        given = {"unlabelled": unlabelled, "keep_names": keep_names}
+        rule = (last_rule if path == last_path else {}) | {
+            key: value for key, value in given.items() if value is not None
+        }
+        self._source = data = load_images(source, **rule)
         check_outside(self.results, data)
+
         store, names = Store(self.results), np.array([*data.class_names, ""], object)
         self._files: ImageFiles = data.inputs  # type: ignore[assignment]
         self.catalogue = Catalogue(self._files.paths, self._files.keys, names[data.labels].tolist(), store)
         self.adviser = Adviser(self.catalogue, self._features)
-        self.backbone = backbone or store.note("backbone")
-        where = data.root if isinstance(source, Dataset) else Path(source).expanduser().resolve()
-        if where and store.note("source") != str(where):
-            store.set_note("source", str(where))
+        self.backbone, self.skipped = backbone or store.note("backbone"), data.skipped
         self._sheets = sheets.RoundSheets(self.catalogue)
-        self.news = notice_moves(self.catalogue, source_is_sheet=data.root is None) + self._sheets.take_in()
+
+        if path and (path, rule) != (last_path, last_rule):
+            remember_source(store, path, rule)
+        self.news = notice_moves(self.catalogue, None if data.root else data.name) if path else []
+        self._read_sheets()
         if corrections:
             self._correct(Path(corrections).expanduser())
         if not store.ever_decided:
@@ -84,9 +98,9 @@ class Collection:
     def reopen(cls, results: StrPath, device: str = "auto") -> Self:
         """The collection that was last open in the folder `results`."""
         results = Path(results).expanduser().resolve()
-        source = Store(results).note("source") if (results / FILE_NAME).is_file() else None
-        if source is None:
-            raise FileNotFoundError(f"{results} holds no collection. Give the folder that has {FILE_NAME} in it.")
+        if (source := last_source(results)[0]) is None:
+            advice = f"Give the folder, with {FILE_NAME} in it, that you used with a folder or sheet of images"
+            raise FileNotFoundError(f"{results} holds no collection. {advice}.")
         if not os.path.exists(source):
             advice = "If it has moved, open it once from its new place, with the same results folder"
             raise FileNotFoundError(f"The collection of {results} was at {source}, which is gone. {advice}.")
@@ -106,7 +120,7 @@ class Collection:
 
     def review(self, page_size: int = PAGE_SIZE) -> "Grid":
         """The widget in which you sort, a page of thumbnails at a time."""
-        from combemb_lib.collection.grid import Grid  # nothing else here needs Jupyter
+        from combemb_lib.collection.grid.widget import Grid  # nothing else here needs Jupyter
 
         check_number("page_size", page_size, 1, 500, whole=True)
         return Grid(Review(self.adviser, self._sheets, page_size), self._files)
@@ -290,22 +304,6 @@ class Collection:
         if backbone in ("pixels", None):
             return np.asarray(images).reshape(len(images), -1) / np.float32(255)
         return frozen_features(images, backbone, self.device)
-
-
-def load_images(source: StrPath | Dataset) -> Dataset:
-    """A folder or sheet as a data set. A text is always a path here, never a data set's name."""
-    data = load_dataset(Path(source) if isinstance(source, str) and source else source)
-    if not isinstance(data.inputs, ImageFiles) or data.labels.ndim != 1:
-        problem = f"A collection is image files with one label each, and {data.name} is not"
-        raise ValueError(f"{problem}. Give a folder or CSV.")
-    return data
-
-
-def check_outside(path: Path, data: Dataset) -> None:
-    """Refuse to write among the owner's images."""
-    folders = set(map(os.path.dirname, data.inputs.paths))  # type: ignore[union-attr]
-    for folder in ({Path(folder).resolve() for folder in folders} | {data.root}) & {path, *path.parents}:
-        raise ValueError(f"{path} is within {folder}, which holds your images. Choose a place outside it.")
 
 
 def _as_list(paths: Paths) -> list[StrPath]:

@@ -11,26 +11,27 @@ from combemb_lib.datasets.images import ImageFiles
 from combemb_lib.storage import StrPath
 
 
-def notice_moves(catalogue: Catalogue, source_is_sheet: bool) -> list[str]:
+def notice_moves(catalogue: Catalogue, sheet: str | None) -> list[str]:
     """Remember the files as they are now, and say what has changed since they were last seen.
 
     A decision outranks an image's folder, until she moves the image to another class that the collection already
-    had: a folder that is merely renamed undoes no correction. In a source sheet, any newly typed label counts.
+    had: a folder that is merely renamed undoes no correction. If the source is a sheet, named `sheet`, any newly
+    typed label counts.
     """
-    store = catalogue.store
+    store, given = catalogue.store, f"given labels in {sheet}" if sheet else "given labels"
     images = catalogue.images_of(catalogue.row_of_file.tolist())
     listing = xxh3_128_hexdigest("\0".join([*catalogue.paths, *images, *catalogue.file_labels]).encode())
     if store.note("listing") == listing:
         return []
     with store.transaction():
-        before, places = store.note("given labels", {}), store.note("places", {})
+        before, places = store.note(given, {}), store.note("places", {})
         now, decided = dict(zip(catalogue.images, catalogue.given, strict=True)), store.decisions[LABEL]
         differ = {image: label for image, label in now.items() if before.get(image, label) != label}
         classes = {*before.values(), *decided.values()}
         followed = {
             image: label
             for image, label in differ.items()
-            if image not in decided or (label and (source_is_sheet or label in classes))
+            if image not in decided or (label and (sheet or label in classes))
         }
         overruled = {image: label for image, label in followed.items() if decided.get(image, label) != label}
         catalogue.relabel(f"followed the source's new labels for {counted(len(overruled))}", overruled)
@@ -43,7 +44,7 @@ def notice_moves(catalogue: Catalogue, source_is_sheet: bool) -> list[str]:
             "no longer labelled at the source": sum(not label for label in followed.values()),
         }
         store.set_note("listing", listing)
-        store.set_note("given labels", now)
+        store.set_note(given, now)
         store.set_note("places", places | dict(zip(catalogue.paths, images, strict=True)))
     if not before or not any(counts.values()):
         return []

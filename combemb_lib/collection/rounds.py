@@ -13,8 +13,9 @@ from sklearn.base import clone
 
 from combemb_lib.backbones import DINOV2
 from combemb_lib.checks import check_number
-from combemb_lib.collection.collection import Collection, load_images
+from combemb_lib.collection.collection import Collection
 from combemb_lib.collection.sheets import Line, export_sheet
+from combemb_lib.collection.source import load_images
 from combemb_lib.datasets import Dataset
 from combemb_lib.locations import data_dir
 from combemb_lib.methods import METHODS, CodeMethod

@@ -15,6 +15,7 @@
 # %% tags=["parameters"]
 dataset = "groceries"  # your folder, or a sheet of path and label; "groceries" and "digits" are demonstrations
 output_dir = "runs/own-images"  # where your decisions are kept: any folder outside your own
+unlabelled = ""  # the folder that holds your unsorted images, if its name is an unusual one
 corrections = ""  # a sheet that you have edited, to import
 export = ""  # a new folder, or a .csv or .xlsx file, to export to
 later = ""  # a file or folder of later images, to name
@@ -50,7 +51,15 @@ from combemb_lib.plots import plot_collection, plot_files, plot_progress, plot_p
 from combemb_lib.widgets import LiveCurves
 
 params = Parameters(
-    globals(), corrections=str, export=str, later=str, query=str, make_round=bool, n_classes=int, repeats=int
+    globals(),
+    unlabelled=str,
+    corrections=str,
+    export=str,
+    later=str,
+    query=str,
+    make_round=bool,
+    n_classes=int,
+    repeats=int,
 )
 
 # %% [markdown]
@@ -78,7 +87,8 @@ elif params.dataset == "digits":
     answers = write_demonstration(source)
 backbone = params.settings.get("backbone", backbone)
 
-photos = Collection(source, params.output_dir, backbone, params.device, params.corrections)
+pile = [params.unlabelled] if params.unlabelled else None
+photos = Collection(source, params.output_dir, backbone, params.device, params.corrections, unlabelled=pile)
 print(photos)
 plot_collection(photos.dataset())
 
@@ -241,8 +251,8 @@ else:
 # ```python
 # if answers:
 #     with TemporaryDirectory() as scratch:
-#         pile = Collection(Path(source) / "unlabelled", scratch, backbone)
-#         print(play_owner(pile, answers).actions.iloc[-1], "actions, against", history.actions.iloc[-1])
+#         unnamed = Collection(Path(source) / "unlabelled", scratch, backbone)
+#         print(play_owner(unnamed, answers).actions.iloc[-1], "actions, against", history.actions.iloc[-1])
 # ```
 #
 # A few dozen: each class has to be typed once, and a page without a name is a little less clean.

@@ -74,6 +74,21 @@ def test_filing_an_image_under_a_class_overrules_a_decision_but_renaming_its_fol
     assert (labels(again)[corrected.name], labels(again)[filed.name], again.classes["red"]) == ("teal", "=2+2", 6)
 
 
+def test_labels_that_another_source_gives_for_a_while_overrule_nothing(photos, collection, reopen, tmp_path):
+    collection.name(corrected := next((photos / "007").iterdir()), "=2+2")
+    for source in collection.dataset(), collection.export(tmp_path / "sheet.csv"):
+        reopen(source)
+        assert labels(reopen())[corrected.name] == "=2+2"
+
+
+def test_her_own_names_for_the_pile_and_for_classes_are_remembered(photos, tmp_path):
+    (photos / "unlabelled").rename(photos / "inbox")
+    (photos / "007").rename(photos / "unknown")
+    first = Collection(photos, tmp_path / "out", "pixels", unlabelled=["inbox"], keep_names=["unknown"])
+    assert not first.import_sheet(first.export(tmp_path / "sheet.csv"))
+    assert Collection.reopen(tmp_path / "out").classes == first.classes == {"=2+2": 6, "new 1": 6, "unknown": 7}
+
+
 def test_paths_are_taken_as_people_give_them(photos, collection, tmp_path, monkeypatch):
     cyan = pile(photos, "cyan")
     monkeypatch.chdir(tmp_path)

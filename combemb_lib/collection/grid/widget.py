@@ -1,4 +1,4 @@
-"""The widget that `Collection.review` returns. grid.js draws its pages and sends back what she does."""
+"""The widget that `Collection.review` returns. widget.js draws its pages and sends back what she does."""
 
 import base64
 import io
@@ -10,7 +10,7 @@ import numpy as np
 import traitlets
 from PIL import ExifTags, Image
 
-from combemb_lib.collection.review import Review
+from combemb_lib.collection.grid.review import Review
 from combemb_lib.datasets import ImageFiles, decode
 from combemb_lib.datasets.decoding import open_image
 

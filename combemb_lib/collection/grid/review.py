@@ -10,9 +10,8 @@ import numpy as np
 
 from combemb_lib.collection.adviser import Adviser
 from combemb_lib.collection.catalogue import Changes, State, counted
-from combemb_lib.collection.listings import Listing, Listings, View
+from combemb_lib.collection.grid.listings import Listing, Listings, View
 from combemb_lib.collection.sheets import RoundSheets
-from combemb_lib.collection.store import Step
 
 PAGE_SIZE = 24
 CLASS_VIEWS = "confirmed", "suggested", "split"
@@ -119,23 +118,23 @@ class Review:
         self.show(["confirmed", self.catalogue.spelling(name)])
 
     def undo(self, step: int) -> None:
-        store = self.catalogue.store
-        with store.transaction():
-            _check_is_last(step, store.done)
-            summary = store.undo()
-        self._messages.append(f"Undone: {summary}.")
+        self._go_back(step, "Undone", "done", self.catalogue.store.undo)
         if place := dict(self._trail).get(step):
             self.place = place
         else:
             self.show(["next"])
 
     def redo(self, step: int) -> None:
-        store = self.catalogue.store
-        with store.transaction():
-            _check_is_last(step, store.undone)
-            summary = store.redo()
-        self._messages.append(f"Redone: {summary}.")
+        self._go_back(step, "Redone", "undone", self.catalogue.store.redo)
         self.show(["next"])
+
+    def _go_back(self, step: int, verb: str, stack: str, move: Callable[[], str | None]) -> None:
+        """Undo or redo, provided that the next step on the store's `stack` is still the one that her button named."""
+        with self.catalogue.store.transaction():
+            if [last.id for last in getattr(self.catalogue.store, stack)[-1:]] != [step]:
+                raise ValueError("Something was decided elsewhere meanwhile. Look at the button's tip, and try again.")
+            summary = move()
+        self._messages.append(f"{verb}: {summary}.")
 
     def _decide(self, rows: np.ndarray, decide: Callable[[np.ndarray], Any], **changes: Any) -> None:
         """Decide about `rows` and take them off the list. What was decided elsewhere since it was made stands."""
@@ -229,8 +228,3 @@ class Review:
         except Exception as error:
             self._messages.append(str(error) or type(error).__name__)
             self._failed = True
-
-
-def _check_is_last(step: int, steps: list[Step]) -> None:
-    if not steps or steps[-1].id != step:
-        raise ValueError("Something was decided elsewhere meanwhile. Nothing was changed: try again if you mean it.")
