@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -54,6 +55,7 @@ def record_library(labelled: Tensor, y: Tensor, unlabelled: Tensor, steps: int, 
             batches.append(copy.deepcopy(batch))
             return super()._losses(batch)
 
-    model = Recorded(steps=steps, meta_classes="random", device="cpu").set_params(**LESSON_SETTINGS, **settings)
+    given: dict[str, Any] = {"steps": steps, "meta_classes": "random", "device": "cpu", **settings}
+    model = Recorded(**LESSON_SETTINGS | given)
     model.fit(torch.cat([labelled, unlabelled]).numpy(), np.r_[y.numpy(), np.full(len(unlabelled), -1)])
     return Recording([*networks, model.network_], batches, torch.from_numpy(model.meta_class_sets_))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -135,7 +136,8 @@ def try_out(
     with seeded(config.seed):
         head = head_class(bench.width, bench.M, bench.K)
         others = [weights for weights in head.parameters() if weights is not head.prototypes]
-        optimiser = torch.optim.AdamW([{"params": others}, {"params": head.prototypes, "lr": 2e-2}], lr=2e-3)
+        groups: list[dict[str, Any]] = [{"params": others, "lr": 2e-3}, {"params": head.prototypes, "lr": 2e-2}]
+        optimiser = torch.optim.AdamW(groups)
         schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.05 ** (1 / steps))
         for batch in bench.batches(steps) if loss else ():
             optimiser.zero_grad()

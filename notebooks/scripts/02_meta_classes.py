@@ -85,7 +85,7 @@ def class_embeddings(x, y, S, steps=20):
     optimiser = torch.optim.SGD(classifier.parameters(), lr=0.001)
     for _ in range(steps):
         optimiser.zero_grad()
-        loss = cross_entropy(classifier(x), y)  # Key: the cross-entropy of the classifier's outputs against y
+        loss = cross_entropy(classifier(x), y)  # Key: the classifier's cross-entropy against y
         loss.backward()  # Key: find the gradient of the loss
         optimiser.step()
     return classifier.weight.detach().numpy()

@@ -95,7 +95,7 @@ class Head(nn.Module):
     def forward(self, x):
         """z (B, M * D), s (B, M, K) and pi (B, M * D), from the (B, width) features x."""
         M, K, D = self.prototypes.shape
-        z = normalize(self.linear(x).view(-1, M, D), dim=2)  # Key: (B, M, D), the linear layer's M unit subvectors
+        z = normalize(self.linear(x).view(-1, M, D), dim=2)  # Key: (B, M, D) unit subvectors of x
         t = normalize(self.prototypes, dim=2)  # Key: (M, K, D), the prototypes at unit length
         s = score(z, t)
         return z.flatten(1), s, embed(s, t)
@@ -133,7 +133,7 @@ trials["untrained"]
 def meta_loss(s, y, sets, temperature=0.15):
     """s: (L, M, K) scores of L labelled images. y: (L,) their classes. sets: (M, S), as in notebook 2."""
     codewords = sets.T[y]  # Key: (L, M), the meta-class that each image should get in each set
-    logits = s.transpose(1, 2) / temperature  # Key: (L, K, M), since cross_entropy wants the choices second
+    logits = s.transpose(1, 2) / temperature  # Key: (L, K, M), as cross_entropy wants K second
     return cross_entropy(logits, codewords)
 
 
@@ -194,8 +194,8 @@ check(find_positives)
 
 # %%
 def similarity_loss(z, pi, positives, kappa=4):
-    """z: (B - L, M * D), of the unlabelled images. pi: (B, M * D), of all. The mean of L_sim over the rows of z."""
-    log_p = (kappa * normalize(z) @ normalize(pi).T).log_softmax(dim=1)  # Key: (B - L, B), the log of the fraction
+    """z: (B - L, M * D), of the unlabelled images. pi: (B, M * D), of all."""
+    log_p = (kappa * normalize(z) @ normalize(pi).T).log_softmax(dim=1)  # Key: (B - L, B) log fractions
     each = -(log_p * positives).sum(dim=1) / positives.sum(dim=1)  # Key: (B - L,), L_sim of each image
     return each.mean()
 
@@ -245,7 +245,7 @@ pairs
 # %%
 def consistency_loss(prediction, other_pi):
     """Both are (B, M * D): h(pi) of the first view, and pi of the second."""
-    return -cosine_similarity(prediction, other_pi.detach()).mean()  # Key: the mean of L_cons over the batch
+    return -cosine_similarity(prediction, other_pi.detach()).mean()  # Key: L_cons, the batch's mean
 
 
 check(consistency_loss)

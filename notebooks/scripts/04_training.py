@@ -104,7 +104,7 @@ network = library.untrained()
 train(network, library.batches, library.sets, steps=1)
 
 gap = library.gap(network, steps=1)
-assert gap < 0.001, "Your step is not the library's. Have you changed a constant in loss_terms or in train?"
+assert gap < 0.001, "Your step is not the library's. Has a constant in loss_terms changed?"
 print(f"The two networks differ by {gap:.4%} of the distance that the step moved them.")
 
 # %% [markdown]
@@ -186,8 +186,9 @@ pd.DataFrame([scores for _, scores in runs.values()], index=list(runs)).round(2)
 
 # %%
 result = run(params.config(), callback=LiveCurves())
-print("Loaded from the cache." if result.loaded else "Trained just now.", "Hardware:", result.record["hardware"])
-print(f"mAP, novel queries: {result.scores['map']:.2f} ({result.data.name}, {params.profile} profile, one run)")
+print("Loaded from the cache." if result.loaded else "Trained just now.")
+print("Hardware:", result.record["hardware"])
+print(f"mAP, novel queries: {result.scores['map']:.2f} ({params.profile} profile, one run)")
 
 # %% [markdown]
 # ## The paper's recipe
