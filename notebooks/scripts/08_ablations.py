@@ -217,6 +217,7 @@ for kind, real in by_input(benchmarks).items():
 #
 # Hardly any pair reaches a cosine of 1, so an image's one positive is itself. The loss still pulls $z_i$ towards
 # $\pi_i$, but it now pushes away *all* other images, those of its own class too, and the database has many more codes.
+# That need not lower the mAP: a low threshold can join look-alike classes, and this one cannot.
 #
 # </details>
 #
