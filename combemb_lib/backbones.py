@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 BUILT_IN = ("adapter", "small", "vgg", "alexnet", "resnet18", "cifar-resnet18")
-SMALL_IMAGE_SIDE = 64
+SMALL_IMAGE_SIDE = 64  # grey images up to this size are taken for symbols, such as digits
+_SMALLEST_PHOTOGRAPH = 32
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _CIFAR = ((0.4927, 0.4852, 0.4489), (0.2471, 0.2438, 0.2625))
 
@@ -69,7 +70,9 @@ def choose_backbone(
         return "adapter" if trains else None, False
     if requested == "auto":
         from_scratch = "small" if trains and not frozen else "pixels"
-        name = DINOV2 if pretrained and max(input_shape[:2]) > SMALL_IMAGE_SIDE else from_scratch
+        side, in_colour = max(input_shape[:2]), input_shape[2] == 3
+        is_photograph = side > SMALL_IMAGE_SIDE or (in_colour and side >= _SMALLEST_PHOTOGRAPH)
+        name = DINOV2 if pretrained and is_photograph else from_scratch
     if name == "pixels" or not trains:
         return name, True
     is_pretrained_timm = pretrained and name.partition("@")[0] not in BUILT_IN

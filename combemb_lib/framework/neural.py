@@ -15,8 +15,9 @@ from combemb_lib.discovery.metric import Rescaling
 from combemb_lib.framework.base import Method
 from combemb_lib.framework.settings import learnt
 from combemb_lib.training import Batch, Batches, Callback, Stage, Terms, Trainer, exponential_decay
-from combemb_lib.training.augment import AUGMENTATIONS, as_float, default_augment
-from combemb_lib.training.batches import to_tensor
+from combemb_lib.training.augment import AUGMENTATIONS, ON_FEATURES, as_float, default_augment
+from combemb_lib.training.batches import ViewedFeatures, to_tensor
+from combemb_lib.datasets.features import View
 from combemb_lib.training.checkpoints import Checkpoints, to_arrays, to_tensors
 from combemb_lib.training.precision import has_bfloat16, place, run_backbone
 from combemb_lib.training.simclr import SimCLR
@@ -47,10 +48,14 @@ class NeuralMethod(Method):
         The optimiser's.
     augment
         How views are made. "auto" takes "crop" for colour images, "wobble" for grey ones and "drop" for features.
-        Others are "shift", "colour", "simclr" and "none".
+        Under a frozen backbone it takes "zoom" for colour images. "turn" suits images with no upright; the others are
+        "shift", "colour", "simclr" and "none".
     frozen
         Whether the backbone stays fixed, under a small trained adapter. None freezes a pretrained timm model, and
         trains a built-in network or a module.
+    frozen_views
+        How many versions of each image a frozen backbone embeds, once, for training to draw its views from: the image
+        itself, and augmented ones. With 1, a view only drops features.
     pretrained
         Start from published weights, where the backbone has them.
     simclr_epochs
@@ -70,6 +75,7 @@ class NeuralMethod(Method):
     weight_decay: float = 0.01
     augment: str = "auto"
     frozen: bool | None = None
+    frozen_views: int = 3
     pretrained: bool = True
     simclr_epochs: int = 0
     simclr_batch_size: int = 512
@@ -83,13 +89,15 @@ class NeuralMethod(Method):
 
     shared_settings: ClassVar[frozenset[str]] = Method.shared_settings | {
         *("steps", "epochs", "batch_size", "learning_rate", "weight_decay", "augment", "frozen", "pretrained"),
-        *("simclr_epochs", "simclr_batch_size", "amp", "accelerate"),
+        *("frozen_views", "simclr_epochs", "simclr_batch_size", "amp", "accelerate"),
     }
 
     def _run_fit(self, inputs: Inputs, labels: np.ndarray, callback: Callback | None, checkpoints: Checkpoints) -> None:
-        features = self._frozen_features(inputs)
-        self.scaler_ = self._fit_scaler(features, labels) if features.ndim == 2 else None
-        inputs = self.scaler_(features) if self.scaler_ else features
+        features, self.scaler_ = self._frozen_features(inputs), None
+        if features.ndim == 2:
+            self.scaler_ = self._fit_scaler(features, labels)
+            others = [self.scaler_(self._frozen_features(inputs, view=view)) for view in self._image_views()]
+            inputs = ViewedFeatures.of([self.scaler_(features), *others]) if others else self.scaler_(features)
         self.network_shape_ = tuple(inputs.shape[1:])
 
         trainer, device = Trainer(callback, self.accelerate), resolve_device(self.device)
@@ -141,7 +149,8 @@ class NeuralMethod(Method):
 
     def _batches(self, inputs: Inputs, labels: np.ndarray, **options: Any) -> Batches:
         """Batches of these rows; `options` are those of `Batches`."""
-        augment = default_augment(self.network_shape_) if self.augment == "auto" else AUGMENTATIONS[self.augment]
+        usable = AUGMENTATIONS if inputs.ndim == 4 else ON_FEATURES
+        augment = usable.get(self.augment, default_augment(inputs.shape[1:]))
         options = {"augment": augment, "size": self.batch_size} | options
         seed = self.seed_ + 1_000_003 * self._fitting.trainer.n_reports  # each stage has its own order
         return Batches(inputs, labels, **options, device=self._device, seed=seed)
@@ -191,12 +200,23 @@ class NeuralMethod(Method):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), least)
         check_choice("frozen", self.frozen, (None, True, False))
-        on_images = len(self.input_shape_) == 3 and not self.frozen_
-        usable = AUGMENTATIONS if on_images else ("none", "drop")
+        check_number("frozen_views", self.frozen_views, 1)
+        usable = AUGMENTATIONS if self._sees_views_of_images() else ON_FEATURES
         check_choice("For these inputs, augment", self.augment, ["auto", *usable])
 
     def _choose_backbone(self) -> tuple[str | nn.Module | None, bool]:
         return choose_backbone(self.backbone, self.input_shape_, self.frozen, self.pretrained, trains=True)
+
+    def _sees_views_of_images(self) -> bool:
+        has_network = len(self.input_shape_) == 3 and self.backbone_ != "pixels"
+        return has_network and (not self.frozen_ or self.frozen_views > 1)
+
+    def _image_views(self) -> list[View]:
+        """The augmented versions of each image that the frozen backbone embeds."""
+        if self.augment in ON_FEATURES or not self._sees_views_of_images():
+            return []
+        augment = AUGMENTATIONS.get(self.augment, default_augment(self.input_shape_, frozen=True))
+        return [View(augment, number) for number in range(1, self.frozen_views)]
 
     def _new_backbone(self, pretrained: bool) -> Backbone:
         """The part of the network that reads the inputs, or their frozen features."""

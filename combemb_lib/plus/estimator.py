@@ -24,6 +24,7 @@ from combemb_lib.framework.base import Method
 from combemb_lib.framework.settings import learnt
 from combemb_lib.plus.teacher import Teacher
 from combemb_lib.training import Batch, Terms
+from combemb_lib.training.augment import ON_FEATURES
 
 _METRIC_WIDTH = 128
 _LABELLED_WEIGHT = 0.3  # how often a labelled row is drawn, beside an unlabelled one: novel classes need the capacity
@@ -61,6 +62,7 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
     steps: int = 800
     batch_size: int | None = None  # type: ignore[assignment]
     learning_rate: float = 0.01
+    frozen_views: int = 1
     piece_width: int = 6
     sharpness: float = 8.0
     use_labels: bool = True
@@ -107,7 +109,7 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
         size = self.batch_size or (512 if on_features else 128)
         share = weighted / (weighted + (usable < 0).sum())
         options = {"labelled_share": share, "n_views": 1, "size": size}
-        if on_features and self.augment == "auto":
+        if on_features and self.augment not in ON_FEATURES:
             options["augment"] = partial(_add_noise, torch.from_numpy(self.noise * inputs.std(0)).to(self._device))
         rounds = 1 if on_features else self.rounds
         steps = max(1, self._length(self._batches(inputs, labels, size=size)) // rounds)

@@ -45,7 +45,20 @@ def shift(images: Tensor) -> Tensor:
 def wobble(images: Tensor) -> Tensor:
     """A slight turn, stretch and shift, with no flip: for digits and other symbols."""
     a, b, c, d, e, f = (_uniform(images, -0.15, 0.15) for _ in range(6))
-    return _warp(images, [1 + a, b, c, d, 1 + e, f], "zeros")
+    return _warp(images, [1 + a, b, c, d, 1 + e, f])
+
+
+def turn(images: Tensor) -> Tensor:
+    """A turn by any angle, and a flip: for images with no upright, such as plankton or cells."""
+    angle, flip = _uniform(images, 0, 2 * math.pi), _flips(images)
+    cos, sin, zero = angle.cos(), angle.sin(), torch.zeros_like(angle)
+    return _warp(images, [flip * cos, -sin, zero, flip * sin, cos, zero])
+
+
+def zoom(images: Tensor) -> Tensor:
+    """A resized crop of at least half of the area, and a flip."""
+    sharpest = "bilinear" if images.is_mps else "bicubic"
+    return _warp(images, _resized_crop(images, 0.5), "reflection", sharpest).clamp(0, 1)
 
 
 def colour(images: Tensor) -> Tensor:
@@ -54,23 +67,22 @@ def colour(images: Tensor) -> Tensor:
 
 
 def simclr(images: Tensor) -> Tensor:
-    """A resized crop of 20% to 100% of the area, a flip, colour jitter and occasional greyscale."""
-    area, ratio = _uniform(images, 0.2, 1), _uniform(images, math.log(3 / 4), math.log(4 / 3)).exp()
-    width, height = (area * ratio).sqrt().clamp(max=1), (area / ratio).sqrt().clamp(max=1)
-    dx, dy = ((1 - side) * _uniform(images, -1, 1) for side in (width, height))
-    zero = torch.zeros_like(dx)
-    return _recolour(_warp(images, [width * _flips(images), zero, dx, zero, height, dy], "reflection"))
+    """A resized crop of at least a fifth of the area, a flip, colour jitter and occasional greyscale."""
+    return _recolour(_warp(images, _resized_crop(images, 0.2), "reflection"))
 
 
-AUGMENTATIONS: dict[str, Augment] = {
-    "none": lambda batch: batch,
-    **{function.__name__: function for function in (drop, crop, shift, wobble, colour, simclr)},
-}
+ON_FEATURES: dict[str, Augment] = {"none": lambda batch: batch, "drop": drop}
+AUGMENTATIONS = ON_FEATURES | {each.__name__: each for each in (crop, shift, wobble, turn, zoom, colour, simclr)}
 
 
-def default_augment(shape: tuple[int, ...]) -> Augment:
-    """The views for items of shape (D,) or (H, W, C). Grey images, such as digits, are never flipped."""
-    return drop if len(shape) == 1 else wobble if shape[2] == 1 else crop
+def default_augment(shape: tuple[int, ...], frozen: bool = False) -> Augment:
+    """The views for items of shape (D,) or (H, W, C). Grey images, such as digits, are never flipped.
+
+    A `frozen` backbone hardly notices a shift, so its photographs are zoomed.
+    """
+    if len(shape) == 1:
+        return drop
+    return wobble if shape[2] == 1 else zoom if frozen else crop
 
 
 def _uniform(images: Tensor, low: float, high: float) -> Tensor:
@@ -81,10 +93,22 @@ def _flips(images: Tensor) -> Tensor:
     return torch.where(_uniform(images, 0, 1) < 0.5, -1.0, 1.0)
 
 
-def _warp(images: Tensor, matrix: list[Tensor], padding: str) -> Tensor:
-    """Resample each image under its own 2 x 3 affine map, given as six (B,) entries."""
+def _resized_crop(images: Tensor, smallest: float) -> list[Tensor]:
+    area, ratio = _uniform(images, smallest, 1), _uniform(images, math.log(3 / 4), math.log(4 / 3)).exp()
+    width, height = (area * ratio).sqrt().clamp(max=1), (area / ratio).sqrt().clamp(max=1)
+    dx, dy = ((1 - side) * _uniform(images, -1, 1) for side in (width, height))
+    zero = torch.zeros_like(dx)
+    return [width * _flips(images), zero, dx, zero, height, dy]
+
+
+def _warp(images: Tensor, matrix: list[Tensor], padding: str = "zeros", mode: str = "bilinear") -> Tensor:
+    """Resample each image under its own 2 x 3 affine map, given as six (B,) entries.
+
+    "zeros" pads with the image's own ground: the mean of its corners.
+    """
+    ground = (images[..., :1, :1] + images[..., :1, -1:] + images[..., -1:, :1] + images[..., -1:, -1:]) / 4
     grid = F.affine_grid(torch.stack(matrix, 1).view(-1, 2, 3), list(images.shape), align_corners=False)
-    return F.grid_sample(images, grid, padding_mode=padding, align_corners=False)
+    return ground + F.grid_sample(images - ground, grid, mode, padding, align_corners=False)
 
 
 def _grey(images: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +27,25 @@ class Batch:
     @property
     def n_labelled(self) -> int:
         return len(self.labels)
+
+
+class ViewedFeatures(np.ndarray):
+    """(N, D) features of images. Their `views`, (N, V, D), follow any choice of rows, and batches draw from those."""
+
+    views: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, views: list[np.ndarray]) -> "ViewedFeatures":
+        """From V arrays, the first of which holds the features of the images as they are."""
+        features = views[0].view(cls)
+        features.views = np.stack(views, axis=1)
+        return features
+
+    def __getitem__(self, rows: Any) -> Any:
+        chosen = super().__getitem__(rows)
+        if self.views is not None and not isinstance(rows, tuple) and chosen.ndim == 2:
+            chosen.views = self.views[rows]
+        return chosen
 
 
 class _Shuffler:
@@ -74,6 +94,8 @@ class Batches:
         self._counts = self.n_labelled, size - self.n_labelled
         self._shufflers = [_Shuffler(pool, [seed, which]) for which, pool in enumerate(pools)]
         self.steps_per_epoch = max(1, len(pools[0]) // self.n_labelled if self.n_labelled else len(pools[1]) // size)
+        if isinstance(inputs, ViewedFeatures) and inputs.views is not None:
+            inputs = inputs.views
         self.inputs, self.augment, self.n_views, self.device = inputs, augment, n_views, device
 
         # `load` refills these buffers in place, so that a recorded CUDA graph keeps reading the right memory.
@@ -94,12 +116,20 @@ class Batches:
     def make(self) -> Batch:
         """The device's part: gather and augment what `load` chose."""
         chosen = as_float(self._data.index_select(0, self._rows) if self.resident else self._data)
-        views = [self.augment(chosen) for _ in range(self.n_views)]
+        versions = _draw_views(chosen, self.n_views) if chosen.ndim == 3 else [chosen] * self.n_views
+        views = [self.augment(version) for version in versions]
         return Batch(views, self._labels[self._rows[: self.n_labelled]], self._rows, self._progress)
 
     def _send(self, values: Inputs, buffer: Tensor) -> None:
         on_cuda = self.device.type == "cuda"
         buffer.copy_(to_tensor(values).pin_memory() if on_cuda else to_tensor(values), non_blocking=on_cuda)
+
+
+def _draw_views(stored: Tensor, count: int) -> list[Tensor]:
+    """`count` different ones of each row's (B, V, D) views."""
+    rows = torch.arange(len(stored), device=stored.device)
+    first = torch.randint_like(rows, stored.shape[1])
+    return [stored[rows, (first + later) % stored.shape[1]] for later in range(count)]
 
 
 def to_tensor(inputs: Inputs) -> Tensor:

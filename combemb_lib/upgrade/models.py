@@ -31,7 +31,7 @@ def upgrade_model(class_name: str, state: dict[str, Any]) -> tuple[str, dict[str
     if len(state["input_shape_"]) == 1:
         state["n_features_in_"] = state["input_shape_"][0]
     if issubclass(method, NeuralMethod):
-        state = {"scaler_": None, "simclr_batch_size": 512} | state
+        state = {"scaler_": None, "simclr_batch_size": 512, "frozen_views": 1} | state
         state["pretrained"] |= state["frozen_"]  # a frozen backbone always had its published weights
     if issubclass(method, CombEmb):
         state.setdefault("class_embeddings_", None)
