@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from combemb_lib import CombEmb
-from combemb_lib.backbones import build_backbone
+from combemb_lib.backbones import DINOV2, build_backbone, choose_backbone
 
 
 @pytest.mark.parametrize(
@@ -26,6 +26,20 @@ def test_backbones_give_their_width(name, shape, width):
 
 def test_the_modified_vgg_has_the_published_size():
     assert sum(p.numel() for p in build_backbone("vgg", (32, 32, 3), pretrained=False).parameters()) == 7_640_640
+
+
+@pytest.mark.parametrize(
+    ("shape", "trained", "control"),
+    [
+        ((5,), ("adapter", False), (None, False)),
+        ((28, 28, 1), ("small", False), ("pixels", True)),
+        ((8, 8, 3), ("small", False), ("pixels", True)),
+        ((32, 32, 3), (DINOV2, True), (DINOV2, True)),
+        ((96, 96, 1), (DINOV2, True), (DINOV2, True)),
+    ],
+)
+def test_what_auto_becomes(shape, trained, control):
+    assert [choose_backbone("auto", shape, None, True, trains) for trains in (True, False)] == [trained, control]
 
 
 def test_a_module_is_copied():

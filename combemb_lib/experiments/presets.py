@@ -20,6 +20,7 @@ _PAPER_COMBEMB = {
     "similarity_weight": 0.16,
     "consistency_weight": 12.5,
 }
+_AT_224_PIXELS: dict[str, Any] = {"discovery_backbone": "resnet18", "simclr_batch_size": 128}  # 512 needs 21 GiB
 _RELEASED_GPQ = {"epochs": None, "steps": 3000, "batch_size": 1000, "learning_rate": 2e-4}
 
 
@@ -36,14 +37,22 @@ class Preset:
     epochs: int = 200
     discovery_backbone: str = "cifar-resnet18"  # starts from SimCLR instead of ImageNet
     simclr_epochs: int = 500
+    simclr_batch_size: int = 512
     departures: dict[str, Any] = field(default_factory=dict)  # from the paper's CombEmb
 
 
-PRESETS = {
+@dataclass(frozen=True)
+class FrozenPreset:
+    """Every method reads the same frozen backbone, at its own defaults."""
+
+    backbone: str
+
+
+PRESETS: dict[str, Any] = {
     "paper-cifar10": Preset("vgg", 512, 0.2, 0.85, (12, 24, 48)),
     "paper-cifar100": Preset("vgg", 512, 0.1, 0.95, (24, 48, 72)),
-    "paper-nus-wide": Preset("alexnet", 256, 0.04, 0.95, (12, 24, 48), 1e-5, discovery_backbone="resnet18"),
-    "paper-cub": Preset("resnet18", 256, 0.04, 0.95, (24, 48, 72), discovery_backbone="resnet18"),
+    "paper-nus-wide": Preset("alexnet", 256, 0.04, 0.95, (12, 24, 48), 1e-5, **_AT_224_PIXELS),
+    "paper-cub": Preset("resnet18", 256, 0.04, 0.95, (24, 48, 72), **_AT_224_PIXELS),
     "paper-tiny-imagenet": Preset("resnet18", 512, 0.04, 0.95, (72,)),
 }
 PRESETS["ours-cifar10"] = replace(  # not the paper's: a stronger L_sim, a larger input and colour jitter
@@ -52,15 +61,19 @@ PRESETS["ours-cifar10"] = replace(  # not the paper's: a stronger L_sim, a large
     epochs=25,
     departures={"similarity_scale": 5.0, "similarity_weight": 2.0, "augment": "colour"},
 )
+PRESETS["frozen-resnet18"] = FrozenPreset("resnet18.a1_in1k@128")  # ours: the paper's setting, for a CPU
 
 
 def preset_settings(name: str, method: type[Method], task: str, on_images: bool) -> dict[str, Any]:
     """A recipe as keywords of `method`. Feature vectors keep their adapter in place of the backbone."""
     preset = PRESETS[name]
+    if isinstance(preset, FrozenPreset):
+        frozen = {"frozen": True} if issubclass(method, NeuralMethod) else {}
+        return {"backbone": preset.backbone, **frozen} if on_images else {}
     if not issubclass(method, NeuralMethod):
         return {"backbone": CONTROLS_BACKBONE} if on_images else {}
     chosen: dict[str, Any] = {"epochs": preset.epochs}
-    if not issubclass(method, CombEmbPlus):  # which scales its own rate for fine-tuning
+    if not issubclass(method, CombEmbPlus):  # which scales its own learning rate for fine-tuning
         chosen |= {"batch_size": preset.batch_size, "learning_rate": preset.learning_rate}
     chosen |= published_settings(method.name, name)
     if method.name == "gpq":
@@ -72,7 +85,8 @@ def preset_settings(name: str, method: type[Method], task: str, on_images: bool)
         return {keyword: value for keyword, value in chosen.items() if keyword != "augment"}
     if task == "retrieval":
         return chosen | {"backbone": preset.backbone}
-    return chosen | {"backbone": preset.discovery_backbone, "pretrained": False, "simclr_epochs": preset.simclr_epochs}
+    simclr = {"simclr_epochs": preset.simclr_epochs, "simclr_batch_size": preset.simclr_batch_size}
+    return chosen | {"backbone": preset.discovery_backbone, "pretrained": False} | simclr
 
 
 def paper_preset(dataset_name: str) -> str:
@@ -84,10 +98,10 @@ def paper_preset(dataset_name: str) -> str:
 def shortened(settings: dict[str, Any], from_preset: bool) -> dict[str, Any]:
     """The smoke profile: a few small steps a stage, and none of the weights that a preset would download."""
     limits = {name: SMOKE_STEPS for name in settings if name.endswith("steps")}
-    limits |= {"batch_size": SMOKE_BATCH, "simclr_epochs": 1}
+    limits |= {"batch_size": SMOKE_BATCH, "simclr_epochs": 1, "simclr_batch_size": SMOKE_BATCH, "frozen_views": 1}
     changes = {name: min(settings[name], limit) for name, limit in limits.items() if settings.get(name)}
     if "epochs" in settings:
         changes["epochs"] = None
-    if from_preset:
-        changes |= {"pretrained": False} if "pretrained" in settings else {"backbone": "auto"}
+    if from_preset and settings["backbone"] != "auto":
+        changes |= {"pretrained": False} if "pretrained" in settings else {"backbone": "pixels"}
     return settings | changes
