@@ -4,11 +4,12 @@ The defaults are ours, made for short schedules; the paper's settings are the "p
 """
 
 import copy
+import math
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from combemb_lib.checks import check_choice, check_number
 from combemb_lib.combemb import losses
@@ -25,10 +26,12 @@ class CombEmb(CombinatorialMethod, name="combemb"):
     """The paper's method: L_meta + alpha L_sim + beta L_cons.
 
     After `fit`, `meta_class_sets_` (M, S) holds each set's meta-class for each of `classes_`, and `pair_threshold_`
-    the gamma in use. To add a term to the loss, extend `_terms`.
+    the gamma of the last steps. To add a term to the loss, extend `_terms`.
 
     Parameters
     ----------
+    batch_size
+        Rows a step, half of them labelled. None takes 256, or 512 beyond 32 seen classes.
     meta_classes
         How the seen classes are grouped: "clustering" or "random".
     subspace_width
@@ -36,9 +39,10 @@ class CombEmb(CombinatorialMethod, name="combemb"):
     temperature
         tau, of the meta-class loss.
     pair_threshold
-        gamma: the cosine from which two rows count as one class.
+        gamma: the cosine from which two rows count as one class. None sets it afresh from each batch.
     similarity_scale
-        kappa, which multiplies the cosines in the similarity loss. None takes M, the plain dot product.
+        kappa, which multiplies the cosines in the similarity loss. "auto" takes 1 + 1.5 ln S for S seen classes: too
+        much breaks a class apart, and too little merges classes. None takes M, the plain dot product.
     meta_weight
         The weight of the meta-class loss.
     similarity_weight
@@ -51,12 +55,13 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         What Eq. 6 compares with pi: "original" (z), or "combinatorial" (pi), as in Table 1's C→C and O→C.
     """
 
-    batch_size: int = 256
+    batch_size: int | None = None  # type: ignore[assignment]
+    learning_rate: float = 4e-3
     meta_classes: str = "clustering"
     subspace_width: int = 50
     temperature: float = 0.15
     pair_threshold: float | None = None
-    similarity_scale: float | None = 4.0
+    similarity_scale: float | str | None = "auto"
     meta_weight: float = 1.0
     similarity_weight: float = 2.0
     consistency_weight: float = 12.5
@@ -71,8 +76,6 @@ class CombEmb(CombinatorialMethod, name="combemb"):
     collapse_advice: ClassVar[str] = "Lower learning_rate or consistency_weight, or raise pair_threshold"
 
     def _fit(self, inputs: Any, labels: np.ndarray) -> None:
-        by_class_count = round(float(np.interp(len(self.classes_), (10, 40), (0.8, 0.9))), 3)
-        self.pair_threshold_ = by_class_count if self.pair_threshold is None else self.pair_threshold
         shape = self.n_sets_, self.n_levels_
         if self.meta_classes == "random":
             self.class_embeddings_ = None
@@ -81,7 +84,9 @@ class CombEmb(CombinatorialMethod, name="combemb"):
             self.class_embeddings_ = self._train_base_classifier(inputs, labels)
             self.meta_class_sets_ = clustered_sets(self.class_embeddings_, *shape, self.subspace_width, self.seed_)
         self._sets = torch.from_numpy(self.meta_class_sets_).to(self._device)
-        self._train(self._losses, batches=self._batches(inputs, labels))
+        size = self.batch_size or (256 if len(self.classes_) <= 32 else 512)
+        self._train(self._losses, batches=self._batches(inputs, labels, size=size))
+        self.pair_threshold_ = self.history_[-1].get("pair_threshold", self.pair_threshold)
 
     def _losses(self, batch: Batch) -> Terms:
         first = self._forward(batch.views[0])
@@ -97,9 +102,12 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         targets = losses.meta_targets(batch.labels, self._sets, self.n_levels_)
         meta = losses.meta_loss(scores[:n], targets, self.temperature)
 
-        positives = losses.pseudo_positives(spaces[self.positives_from], n, self.pair_threshold_)
-        scale = self.n_sets_ if self.similarity_scale is None else self.similarity_scale
-        similarity = losses.similarity_loss(spaces[self.anchors_from][n:], embedding, positives, scale)
+        compared, watched = spaces[self.positives_from], {}
+        threshold: float | Tensor | None = self.pair_threshold
+        if threshold is None:
+            threshold = watched["watch_pair_threshold"] = losses.adaptive_threshold(compared, batch.labels)
+        positives = losses.pseudo_positives(compared, n, threshold)
+        similarity = losses.similarity_loss(spaces[self.anchors_from][n:], embedding, positives, self._kappa())
 
         consistency = losses.consistency_loss(self.network_["predictor"](embedding), second.embedding)
         return {
@@ -108,7 +116,13 @@ class CombEmb(CombinatorialMethod, name="combemb"):
             "consistency": self.consistency_weight * consistency,
             "watch_distinct_codes": losses.distinct_codes(scores),
             "watch_positive_share": positives.count_nonzero() / max(positives.numel(), 1),
+            **watched,
         }
+
+    def _kappa(self) -> float:
+        if isinstance(self.similarity_scale, str):
+            return 1 + 1.5 * math.log(len(self.classes_))
+        return self.n_sets_ if self.similarity_scale is None else self.similarity_scale
 
     def _heads(self, width: int) -> dict[str, nn.Module]:
         size = self.n_sets_ * self.piece_width
@@ -121,7 +135,6 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         """Train an ordinary classifier on a copy of the backbone. Its (S, width) weight rows embed the classes."""
         backbone = copy.deepcopy(self.network_["backbone"])
         classifier = nn.Linear(backbone.width, len(self.classes_))
-        nn.init.zeros_(classifier.weight)  # after a short stage, a random start would still dominate the rows
         network = self._place(nn.ModuleList([backbone, classifier]))
         one_hot = torch.eye(len(self.classes_), device=self._device)
 
@@ -130,10 +143,9 @@ class CombEmb(CombinatorialMethod, name="combemb"):
             logits = classifier(self._features(batch.views[0], backbone))
             return {"classification": losses.soft_cross_entropy(logits, targets)}
 
-        batches = self._batches(inputs, labels, size=self.batch_size // 2, labelled_share=1, n_views=1)
-        # Short and slow: a converged classifier spreads its rows evenly and forgets which classes are alike.
-        optimiser = self._adamw([{"params": network.parameters(), "lr": self.learning_rate / 10}])
-        steps = max(self._length(batches) // 8, 1)
+        batches = self._batches(inputs, labels, size=(self.batch_size or 256) // 2, labelled_share=1, n_views=1)
+        # It must converge: the rows of a barely trained one give look-alike classes nearly the same codeword.
+        optimiser, steps = self._adamw(network.parameters()), max(self._length(batches) // 2, 1)
         self._train(classification, "classifier", batches=batches, steps=steps, network=network, optimiser=optimiser)
         return classifier.weight.detach().cpu().numpy()
 
@@ -145,3 +157,5 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         check_number("subspace_width", self.subspace_width, 1)
         check_number("temperature", self.temperature, 1e-6)
         check_number("pair_threshold", self.pair_threshold or 0, 0, 1)
+        if self.similarity_scale not in ("auto", None):
+            check_number('similarity_scale, unless "auto" or None,', self.similarity_scale)

@@ -11,6 +11,8 @@ from combemb_lib.combemb.head import combinatorial_embedding as combinatorial_em
 from combemb_lib.combemb.head import prototype_scores as prototype_scores
 from combemb_lib.combemb.head import unit
 
+_THRESHOLDS = 1000
+
 
 def soft_cross_entropy(logits: Tensor, weights: Tensor) -> Tensor:
     """Mean cross-entropy of (B, C) logits against each row of `weights` scaled to sum to 1. No rows give 0."""
@@ -32,12 +34,38 @@ def meta_loss(scores: Tensor, targets: Tensor, temperature: float) -> Tensor:
     return -(log_probabilities * targets.permute(1, 2, 0)).sum() / max(scores.shape[0] * scores.shape[1], 1)
 
 
-def pseudo_positives(embedding: Tensor, n_labelled: int, threshold: float) -> Tensor:
+def pseudo_positives(embedding: Tensor, n_labelled: int, threshold: float | Tensor) -> Tensor:
     """Eq. 5: (U, B) bool, where cos >= gamma. The batch lists labelled rows first; a row is its own positive."""
     vectors = unit(embedding.detach())
     positives = vectors[n_labelled:] @ vectors.T >= threshold
     positives.diagonal(n_labelled).fill_(True)
     return positives
+
+
+def adaptive_threshold(embedding: Tensor, labels: Tensor) -> Tensor:
+    """Ours: the gamma at which as many pairs pass as are likely to share a class, or fewer if pairs are unreliable.
+
+    The labelled rows tell both: how often two rows share a class, and how often the closest pairs do.
+    """
+    n, vectors = len(labels), unit(embedding.detach())
+    cosines = vectors @ vectors.T
+    cosines.diagonal().fill_(-1)
+    same = labels[:, None] == labels if labels.ndim == 1 else labels @ labels.T > 0
+    n_same = same.sum() - n
+
+    n_closest, n_right = _pairs_above(cosines[:n, :n]), _pairs_above(cosines[:n, :n], same)
+    precision = (n_right * (n_closest <= n_same)).max() / n_same.clamp(min=1)
+    classmates = 0.8 * len(vectors) * n_same / max(n * (n - 1), 1)  # of a row; 0.8 allows for the novel classes
+    wanted = torch.maximum(classmates - 1, classmates / 2) * precision.pow(3).clamp(min=0.5)
+    return (_pairs_above(cosines[n:]) > wanted * (len(vectors) - n)).sum() / _THRESHOLDS
+
+
+def _pairs_above(cosines: Tensor, counted: Tensor | None = None) -> Tensor:
+    """How many (`counted`) cosines reach 0, 0.001, 0.002, ... 1. A histogram keeps a quantile's shapes fixed."""
+    bins = (cosines * _THRESHOLDS + 1).clamp(0, _THRESHOLDS + 1).nan_to_num().long().flatten()
+    weights = torch.ones_like(bins) if counted is None else counted.flatten().long()
+    counts = bins.new_zeros(_THRESHOLDS + 2).scatter_add_(0, bins, weights)
+    return counts.flip(0).cumsum(0).flip(0)[1:]
 
 
 def similarity_loss(anchors: Tensor, embedding: Tensor, positives: Tensor, scale: float) -> Tensor:

@@ -33,7 +33,10 @@ def random_sets(n_seen: int, n_sets: int, n_meta_classes: int, seed: int = 0) ->
 def clustered_sets(
     class_embeddings: np.ndarray, n_sets: int, n_meta_classes: int, subspace_width: int = 50, seed: int = 0
 ) -> np.ndarray:
-    """For each set, run k-means on Q = `subspace_width` random columns of the (S, D) class embeddings."""
+    """For each set, run k-means on Q = `subspace_width` random columns of the (S, D) class embeddings.
+
+    One start each is deliberate: the best of several would find much the same grouping every time.
+    """
     from sklearn.cluster import KMeans
 
     rng = np.random.default_rng(seed)
@@ -41,7 +44,7 @@ def clustered_sets(
     def cluster() -> np.ndarray:
         rows = class_embeddings[:, rng.permutation(class_embeddings.shape[1])[:subspace_width]]
         rows = rows + 1e-6 * rng.standard_normal(rows.shape)  # equal rows would leave a meta-class empty
-        return KMeans(n_meta_classes, n_init=3, random_state=rng.integers(2**31)).fit_predict(rows)
+        return KMeans(n_meta_classes, n_init=1, random_state=rng.integers(2**31)).fit_predict(rows)
 
     return _distinct_sets(cluster, n_sets, n_meta_classes, rng)
 

@@ -52,8 +52,9 @@ def frozen_features(
     # A timm name with a tag always means the same weights, so a full cache needs no network at all.
     is_pinned = pretrained and isinstance(backbone, str) and "." in backbone and ":" not in backbone
     network = None if is_pinned else _network(backbone, shape, pretrained)
-    identity = backbone if network is None else _behaviour(network, shape)
-    identity = identity if view is None else identity_of(identity, view)
+    identity = str(backbone) if network is None else _behaviour(network, shape)
+    if view is not None:
+        identity = identity_of(identity, view)
     cache = _cache(identity, shape)
 
     keys = content_keys(X)

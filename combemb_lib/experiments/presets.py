@@ -99,7 +99,9 @@ def shortened(settings: dict[str, Any], from_preset: bool) -> dict[str, Any]:
     """The smoke profile: a few small steps a stage, and none of the weights that a preset would download."""
     limits = {name: SMOKE_STEPS for name in settings if name.endswith("steps")}
     limits |= {"batch_size": SMOKE_BATCH, "simclr_epochs": 1, "simclr_batch_size": SMOKE_BATCH, "frozen_views": 1}
-    changes = {name: min(settings[name], limit) for name, limit in limits.items() if settings.get(name)}
+    changes = {
+        name: min(settings[name] or limit, limit) for name, limit in limits.items() if settings.get(name, 0) != 0
+    }
     if "epochs" in settings:
         changes["epochs"] = None
     if from_preset and settings["backbone"] != "auto":

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from combemb_lib.backbones import Backbone, build_backbone, choose_backbone
 from combemb_lib.checks import check_choice, check_number
+from combemb_lib.datasets.features import View
 from combemb_lib.datasets.inputs import Inputs
 from combemb_lib.devices import resolve_device, seeded
 from combemb_lib.discovery.metric import Rescaling
@@ -17,7 +18,6 @@ from combemb_lib.framework.settings import learnt
 from combemb_lib.training import Batch, Batches, Callback, Stage, Terms, Trainer, exponential_decay
 from combemb_lib.training.augment import AUGMENTATIONS, ON_FEATURES, as_float, default_augment
 from combemb_lib.training.batches import ViewedFeatures, to_tensor
-from combemb_lib.datasets.features import View
 from combemb_lib.training.checkpoints import Checkpoints, to_arrays, to_tensors
 from combemb_lib.training.precision import has_bfloat16, place, run_backbone
 from combemb_lib.training.simclr import SimCLR

@@ -23,7 +23,7 @@ from combemb_lib.discovery.metric import Metric, learn_metric
 from combemb_lib.framework.base import Method
 from combemb_lib.framework.settings import learnt
 from combemb_lib.plus.teacher import Teacher
-from combemb_lib.training import Batch, Terms
+from combemb_lib.training import Batch, Batches, Terms
 from combemb_lib.training.augment import ON_FEATURES
 
 _METRIC_WIDTH = 128
@@ -39,6 +39,8 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
 
     Parameters
     ----------
+    steps
+        The length of training. None takes 800, or down to 200 for a few hundred feature vectors.
     batch_size
         Rows a step. None takes 512 feature vectors or 128 images.
     use_labels
@@ -59,7 +61,7 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
         With a backbone that trains: its learning rate, as a multiple of `learning_rate`.
     """
 
-    steps: int = 800
+    steps: int | None = None  # type: ignore[assignment]
     batch_size: int | None = None  # type: ignore[assignment]
     learning_rate: float = 0.01
     frozen_views: int = 1
@@ -123,6 +125,11 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
             self._train(self._losses, "main" if rounds == 1 else f"round {number + 1}", batches=batches, steps=steps)
         self.n_classes_ = self._teacher.n_classes
         del self._teacher
+
+    def _length(self, batches: Batches) -> int:
+        if self.steps or self.epochs:
+            return super()._length(batches)
+        return 800 if len(self.network_shape_) == 3 else int(np.clip(0.3 * len(batches.inputs), 200, 800))
 
     def _optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
         return self._grouped_adamw(network, self.backbone_rate if len(self.network_shape_) == 3 else 1.0)

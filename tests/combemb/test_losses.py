@@ -45,6 +45,21 @@ def test_similarity_loss_and_its_variants_match_the_reference(seed, n_labelled, 
     assert losses.similarity_loss(anchors[n_labelled:], embedding, positives, 5).item() == pytest.approx(expected)
 
 
+@given(seeds, st.floats(0.1, 1.5), st.booleans())
+def test_the_adaptive_threshold_lets_the_expected_number_of_pairs_pass(seed, spread, multi_label):
+    rng, truth, n = np.random.default_rng(seed), np.arange(60) % 5, 30
+    vectors = losses.unit(torch.tensor(rng.normal(size=(5, 8))[truth] + spread * rng.normal(size=(60, 8))))
+    labels = torch.eye(5)[truth[:n]] if multi_label else torch.tensor(truth[:n])
+    gamma = losses.adaptive_threshold(vectors, labels).item()
+
+    cosines = (vectors @ vectors.T).numpy()
+    pairs = sorted(((cosines[i, j], truth[i] == truth[j]) for i in range(n) for j in range(n) if i != j), reverse=True)
+    precision = np.mean([same for _, same in pairs[:150]])  # 150 of the labelled pairs share a class
+    wanted = n * (0.8 * 60 * 150 / len(pairs) - 1) * max(precision**3, 0.5)
+    passed = [(cosines[n:] >= each).sum() - n for each in (gamma, gamma - 0.002)]
+    assert passed[0] <= wanted + 1 and passed[1] >= 0.85 * wanted
+
+
 def test_consistency_loss_matches_the_reference_and_spares_the_other_view():
     first, second = (forward(seed)[3].requires_grad_() for seed in (0, 1))
     loss = losses.consistency_loss(first, second)

@@ -36,8 +36,11 @@ def test_column_names_are_kept_and_checked(tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("model", [CombEmb(steps=1, bits=4, meta_classes="random"), PQ(iterations=1)])
 def test_scikit_learns_own_checks(model):
-    failed = [each for each in check_estimator(model, on_fail=None) if each["status"] == "failed"]
-    assert {each["check_name"]: str(each["exception"])[:200] for each in failed} == {}
+    rounding = "float32 sums depend on a row's place in the batch, by more than the check's 1e-7"
+    excepted = dict.fromkeys(["check_methods_sample_order_invariance", "check_methods_subset_invariance"], rounding)
+    results = check_estimator(model, expected_failed_checks=excepted, on_fail=None)
+    assert [each["check_name"] for each in results if each["status"] == "failed"] == []
+    assert sum(each["status"] == "passed" for each in results) > 40
 
 
 def test_every_keyword_of_the_two_main_methods_is_explained():

@@ -62,7 +62,7 @@ class PlainCombEmb(nn.Module):
         meta = sum(F.cross_entropy(s[:n_labelled] / model.temperature, groups[labels]) for s, groups in pairs)
         directions = F.normalize(embedding)
         positives = (directions[n_labelled:] @ directions.T >= model.pair_threshold_).float()
-        logits = (model.similarity_scale or len(scores)) * pieces[n_labelled:] @ directions.T
+        logits = model._kappa() * pieces[n_labelled:] @ directions.T
         similarity = F.cross_entropy(logits, positives / positives.sum(1, keepdim=True))
         consistency = -F.cosine_similarity(self.predictor(embedding), other_view).mean()
         return (
@@ -74,7 +74,7 @@ class PlainCombEmb(nn.Module):
 
 def seconds_per_step(model, inputs, labels, workers, steps):
     """Train a copy of `model`. The time leaves out the first third of the steps, which also start the workers."""
-    network, half = PlainCombEmb(model).train(), model.batch_size // 2
+    network, half = PlainCombEmb(model).train(), (model.batch_size or 256) // 2
     device, optimiser = network.sets.device, torch.optim.AdamW(network.parameters(), model.learning_rate)
     loaders = []
     for rows in (labels >= 0, labels < 0):

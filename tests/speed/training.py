@@ -63,6 +63,7 @@ def _against_plain_loop(case, model, seconds, inputs, labels, steps, speed_up):
     plain = plain_training.PlainCombEmb(model).eval()
     views = as_float(torch.from_numpy(model._read(inputs[:32])).to(plain.sets.device)).chunk(2)
     known = torch.from_numpy(labels[:8]).to(plain.sets.device)
+    model.set_params(pair_threshold=model.pair_threshold_)  # the plain loop has a fixed one
     terms = model._losses(Batch(list(views), known, torch.arange(16), torch.zeros(())))
     ours = sum(term.item() for name, term in terms.items() if not name.startswith("watch_"))
     check = agree("loss", ours, plain.loss(*views, known).item(), 0.1 if plain.sets.is_cuda else 1e-3)

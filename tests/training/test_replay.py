@@ -79,6 +79,7 @@ def stages(monkeypatch):
     def train(trainer, stage, *_):
         check_stage(stage)
         names.append(stage.name)
+        trainer.history.append({})
 
     monkeypatch.setattr(Trainer, "train", train)
     return names

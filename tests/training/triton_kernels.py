@@ -90,6 +90,7 @@ def check(case):
     X, sources = np.random.default_rng(0).integers(256, size=(60, 32, 32, 3), dtype=np.uint8), {}
 
     def collect(trainer, stage, checkpoint):
+        trainer.history.append({})
         stage.network.train()
         stage.batches.load(0, 0)
         sources.update(dict.fromkeys(kernels_of(Step(stage.losses, stage.batches, stage.optimiser).forward)))
