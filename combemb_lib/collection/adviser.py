@@ -10,8 +10,7 @@ import numpy as np
 from combemb_lib import storage
 from combemb_lib.collection.catalogue import Catalogue, State
 from combemb_lib.collection.sheets import Line
-from combemb_lib.collection.sorter import Sorter
-from combemb_lib.collection.space import Space
+from combemb_lib.collection.sorter import Sorter, Space
 from combemb_lib.datasets.names import name_key
 from combemb_lib.identity import identity_of
 

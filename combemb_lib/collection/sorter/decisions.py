@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
-    """The same decisions give the same arrays, in whatever order they were made."""
+    """Never changed in place, so what is worked out from them can be cached."""
 
     y: np.ndarray  # (N,) the confirmed name, or -1
     unticked: np.ndarray  # (K, 2) a row and a name that it does not have
@@ -23,7 +23,9 @@ class Decisions:
     ) -> Self:
         y = np.full(n_rows, -1) if y is None else whole_numbers("y", y)
         if y.shape != (n_rows,) or y.min() < -1:
-            raise ValueError(f"y must hold a name or -1 for each of the {n_rows} rows, not {y}.")
+            raise ValueError(
+                f"y must hold a name or -1 for each of the {n_rows} rows, not {np.array2string(y, threshold=6)}."
+            )
         pairs = whole_numbers("unticked", unticked)
         if pairs.size and (pairs.shape[1:] != (2,) or pairs.min() < 0):
             raise ValueError(f"unticked must hold pairs of a row and a name, not {pairs}.")
@@ -65,19 +67,51 @@ class Decisions:
         return np.unique(self.y[self.labelled])
 
     @cached_property
+    def column_names(self) -> np.ndarray:
+        """(C + 1,) the name of each column of probabilities; the last, something new, is -1."""
+        return np.append(self.names, -1)
+
+    @cached_property
     def classes(self) -> np.ndarray:
         """(N,) 0..C-1 on labelled rows, otherwise -1."""
         classes = np.full(len(self.y), -1)
         classes[self.labelled] = self.names.searchsorted(self.y[self.labelled])
         return classes
 
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """(C,) the number of labelled rows in each class."""
+        return np.bincount(self.classes[self.labelled])
+
+    @cached_property
+    def accompanied(self) -> np.ndarray:
+        """The labelled rows whose class has another, by which they can be judged."""
+        return self.labelled[self.sizes[self.classes[self.labelled]] > 1]
+
+    def some_of_each(self, count: int) -> np.ndarray:
+        """Up to `count` labelled rows of each class, evenly spaced."""
+        classes = self.classes[self.labelled]
+        return self.labelled[ranks_within(classes) * count % self.sizes[classes] < count]
+
     def ruled_out(self, rows: np.ndarray) -> np.ndarray:
         """(len(rows), C) whether each class was unticked for each of `rows`."""
+        return self.table_of(self.unticked, rows)
+
+    def table_of(self, pairs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(len(rows), C) whether each row and class is among the (K, 2) `pairs` of a row and a name."""
         distinct, copies = np.unique(rows, return_inverse=True)
-        pairs = self.unticked[np.isin(self.unticked[:, 0], distinct) & np.isin(self.unticked[:, 1], self.names)]
+        pairs = pairs[np.isin(pairs[:, 0], distinct)]
+        pairs = pairs[np.isin(pairs[:, 1], self.names)]
         table = np.zeros((len(distinct), len(self.names)), bool)
         table[distinct.searchsorted(pairs[:, 0]), self.names.searchsorted(pairs[:, 1])] = True
         return table[copies]
+
+
+def ranks_within(groups: np.ndarray) -> np.ndarray:
+    """For each entry, how many earlier ones are in the same group."""
+    order, ranks = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return ranks
 
 
 def whole_numbers(name: str, values: ArrayLike) -> np.ndarray:
