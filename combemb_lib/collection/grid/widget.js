@@ -78,7 +78,8 @@ class NameBox {
     const typed = fold(this.value);
     const position = (name) => fold(name).indexOf(typed);
     const matches = this.names.filter((name) => typed && position(name) >= 0);
-    this.offer(matches.sort((a, b) => position(a) - position(b)).slice(0, COMPLETIONS));
+    const isComplete = matches.length === 1 && !this.isNew;
+    this.offer(isComplete ? [] : matches.sort((a, b) => position(a) - position(b)).slice(0, COMPLETIONS));
     this.onChange();
   }
 
