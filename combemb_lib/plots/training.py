@@ -17,6 +17,7 @@ _TITLES = {
     "similarity": r"$\alpha\,L_\mathrm{sim}$",
     "consistency": r"$\beta\,L_\mathrm{cons}$",
     "distinct_codes": "codes in a batch",
+    "pair_threshold": "γ",
     "positive_share": "share of pairs above γ",
 }
 _FROM_ZERO = ("distinct_codes", "positive_share")

@@ -72,8 +72,8 @@ plot_meta_set(random_sets(task.S, task.M, task.K, params.seed)[0], task.data, ta
 # ordinary classifier on the labelled images, and take its weight row $w_c$ as the embedding of class $c$.
 #
 # This is PyTorch's whole routine: compute a loss, let `backward` find its gradient, and have the optimiser step against
-# it. **Ours:** we start from zero and stop early. A converged classifier spreads its rows evenly, and forgets which
-# classes are alike.
+# it. **Ours:** we start from zero and stop early, while alike classes still have very alike rows. Exercise 2 shows the
+# price of that.
 
 
 # %%
@@ -156,7 +156,8 @@ plot_set_agreement(constructions, W, bench.seen_names)
 #
 # Plain k-means can repeat a set, and can give two look-alike classes the very same codeword, so that nothing would tell
 # them apart. **Ours:** the library's `clustered_sets` is your `one_set`, after which it moves as few classes as it must
-# to mend both. `CombEmb.fit` calls it first of all. Here `run` fits a model, or loads it from the cache.
+# to mend both. `CombEmb.fit` calls it first of all, on a classifier that has trained for longer than yours. Here `run`
+# fits a model, or loads it from the cache.
 
 
 # %%
@@ -212,14 +213,17 @@ save_figure(plot_codewords(cifar["meta_classes"].T, cifar_names), params.output_
 #
 # </details>
 #
-# **2.** Five classes are dealt into four meta-classes, twelve times. At most how many of the sets can differ?
+# **2.** Train the classifier for 1,000 steps. Will alike classes share more subcodes, or fewer?
 #
 # <details><summary>Answer</summary>
 #
-# Ten. Each set is one pair and three singles, and there are ten pairs. Six classes have 65 groupings, and seven 350.
+# Fewer. To tell look-alikes apart, a classifier must weigh what differs between them, so their rows part. The sets
+# become harder to name, but the codewords move apart, which search needs. The library makes this choice.
 #
 # ```python
-# print(count_distinct(random_sets(5, 12, 4)))
+# trained = class_embeddings(bench.labelled, bench.y, bench.S, steps=1000)
+# longer = np.array([one_set(trained, bench.K, 50, random) for _ in range(bench.M)])
+# plot_set_agreement({"20 steps": sets, "1,000 steps": longer}, W, bench.seen_names)
 # ```
 #
 # </details>

@@ -286,14 +286,19 @@ pd.DataFrame([trial.row for trial in trials.values()], index=list(trials)).round
 #
 # ## The library's CombEmb
 #
-# It has your head and your losses, with a hidden layer before the head, and it trains for longer. A score means most
-# beside simple controls: the features as they are, and product quantisation (PQ), which compresses them to the same
-# size with no labels. On features as strong as DINOv2's, these are hard to beat.
+# It has your head and your losses, with a hidden layer before the head, and it trains for longer. **Ours:** no one
+# $\gamma$ suits all data, so by default it sets $\gamma$ afresh for each batch. The labelled half shows how often two
+# images share a class, and $\gamma$ is put where about that share of the pairs passes. `pair_threshold` fixes it.
+#
+# A score means most beside simple controls: the features as they are, and product quantisation (PQ), which compresses
+# them to the same size with no labels. On features as strong as DINOv2's, these are hard to beat.
 
 # %%
 config = params.config()
-for method in "Chance", "Uncompressed", "PQ", "CombEmb":
-    print(f"mAP {run(config.replace(method=method)).scores['map']:.2f} on novel queries: {method}")
+results = {name: run(config.replace(method=name)) for name in ("Chance", "Uncompressed", "PQ", "CombEmb")}
+for name, result in results.items():
+    print(f"mAP {result.scores['map']:.2f} on novel queries: {name}")
+print(f"CombEmb ended with gamma {results['CombEmb'].model.pair_threshold_:.2f}.")
 
 # %% [markdown]
 # ## Takeaways

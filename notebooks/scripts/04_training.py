@@ -94,7 +94,8 @@ check(train)
 
 # %% [markdown]
 # Is that really all that `CombEmb.fit` does? We let the library take one step on our data, and record its starting
-# weights and its batch. Your loop gets the same two, and must end in the same place.
+# weights and its batch. Your loop gets the same two, and must end in the same place. The library is given the
+# constants that are written above, a fixed $\gamma$ among them.
 
 # %%
 bench = Workbench(params.config())
@@ -172,10 +173,11 @@ pd.DataFrame([scores for _, scores in runs.values()], index=list(runs)).round(2)
 #
 # ## What the library adds
 #
-# You have now built all of CombEmb. The library's loop adds only conveniences:
+# You have now built all of CombEmb. The library adds little:
 #
 # | | What it does | Setting |
 # |---|---|---|
+# | $\gamma$ | Sets it for each batch, from the labelled pairs (`losses.adaptive_threshold`) | `pair_threshold` |
 # | Devices | Takes a CUDA GPU if there is one, then Apple's MPS, then the CPU | `device` |
 # | Images | Keeps them on the device if they fit, and makes their views there | `augment` |
 # | Speed on CUDA | Runs the backbone in bfloat16, and compiles the step of a long run | `amp`, `accelerate` |
@@ -195,7 +197,7 @@ print(f"mAP, novel queries: {result.scores['map']:.2f} ({params.profile} profile
 #
 # The defaults are **ours**, made for short schedules. The paper's settings are *presets*, one for each benchmark.
 # **Stated:** every value in their columns, except `similarity_scale`, which is our reading of Eq. 6 (`None` means
-# $\kappa = M$).
+# $\kappa = M$). The other defaults of `None` are set from the data, or give way to `steps`.
 
 # %%
 benchmarks = "paper-cifar10", "paper-cifar100", "paper-nus-wide", "paper-cub"
