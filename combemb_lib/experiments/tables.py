@@ -106,7 +106,7 @@ class Table:
         return f"{self.wide().to_string()}\n{self.caption}"
 
     def _repr_html_(self) -> str:
-        return as_html(self.wide(), self.caption)
+        return as_html(self.wide(), self.caption, wrap=False)
 
     def _arranged(self, cells: pd.DataFrame) -> pd.DataFrame:
         in_order = self.headers()
@@ -214,9 +214,10 @@ def refuse_mixed(runs: pd.DataFrame, keys: Sequence[str]) -> None:
             )
 
 
-def as_html(frame: pd.DataFrame, caption: str) -> str:
+def as_html(frame: pd.DataFrame, caption: str, wrap: bool = True) -> str:
     """A DataFrame for a notebook, in which users' text is neither markup nor maths."""
     styled = frame.style.set_uuid("scores").format(escape="html")
+    styled = styled.set_table_styles([] if wrap else [{"selector": "td, th", "props": "white-space: nowrap"}])
     styled = styled.format_index(escape="html").format_index(escape="html", axis=1)
     page = f"{styled.to_html()}<p><small>{html.escape(caption)}</small></p>"
     return f'<div class="tex2jax_ignore mathjax_ignore">{page}</div>'.replace("$", "<i></i>$")

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from combemb_lib.experiments import provenance
 from combemb_lib.experiments.headings import heading
 from combemb_lib.experiments.tables import finished, refuse_mixed, under_every_bit_length
-from combemb_lib.plots.layout import legend_below, panels
+from combemb_lib.plots.layout import legend_below, panel_title, panels
 from combemb_lib.plots.looks import row_styles
 from combemb_lib.plots.style import noted, paper_style, plain
 
@@ -44,7 +44,7 @@ def _curves(runs: pd.DataFrame, curve: str, x_label: str, bands: bool) -> Figure
         for titles, ax in row:
             for label, group in by_panel[titles].groupby("label", sort=False):
                 _draw_mean(ax, group, curve, styles[label], bands)
-            ax.set(title=f"{plain(titles[0], 32)}, {titles[1]}")
+            ax.set_title(panel_title(titles, max(map(len, rows))))
         row[0][1].set_ylabel("Precision")
     ax.set_ylim(0, min(ax.get_ylim()[1], 1.02))
     for _, ax in rows[-1]:

@@ -90,9 +90,9 @@ def plot_digit_agreement(
     relevant: np.ndarray | None = None,
     captions: Sequence[str] | None = None,
 ) -> Figure:
-    """One query and its k results, above a row for each digit with a dot where a result shares the query's.
+    """One query and its k results, above a row for each subcode with a dot where a result shares the query's.
 
-    agreement: (k, M) bool. meanings: a text for each digit. relevant: (k,) bool.
+    agreement: (k, M) bool. meanings: a text for each subcode. relevant: (k,) bool.
     """
     ids = np.arange(len(results))[None]
     verdicts, names = None if relevant is None else relevant[None], None if captions is None else [captions]

@@ -1,6 +1,7 @@
 """Fitting things into a figure of fixed width: panels, legends and names."""
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import groupby
@@ -37,6 +38,12 @@ def panels(keys: Sequence[Key], row_height: float, **options: Any) -> tuple[Figu
         for ax in row_axes[len(row) :]:
             ax.remove()
     return figure, [list(zip(row, row_axes, strict=False)) for row, row_axes in zip(rows, axes, strict=True)]
+
+
+def panel_title(parts: Sequence[str], across: int) -> str:
+    """A title on as many lines as one of `across` panels in a row needs."""
+    lines = textwrap.wrap(", ".join(parts), {1: 40, 2: 50, 3: 36}.get(across, 26), max_lines=3, break_on_hyphens=False)
+    return "\n".join(plain(line, len(line)) for line in lines)
 
 
 def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:

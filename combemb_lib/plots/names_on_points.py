@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Annotation, Text
+from scipy.spatial import KDTree
 
 from combemb_lib.plots.style import BLACK
 
@@ -45,7 +46,7 @@ class NamesOnPoints(Artist):
             options = place + ((_GAPS[:, None] + to_edge)[..., None] * _DIRECTIONS).reshape(-1, 2)
             options = options.clip(low + half, high - half)
             gaps = np.linalg.norm((np.abs(options - place) - half).clip(0), axis=1)
-            covered = (np.abs(options[:, None] - points) < half).all(axis=2).sum(axis=1)
+            covered = KDTree(points / half).query_ball_point(options / half, 1, p=np.inf, return_length=True)
             is_free = (np.abs(options[:, None] - centres) >= half + halves).any(axis=2).all(axis=1)
             best = np.where(is_free, gaps + _COVERING_COSTS * covered / (covered + 5), np.inf).argmin()
             name.set(visible=bool(is_free[best] and (2 * half <= high - low).all()), position=options[best] - place)

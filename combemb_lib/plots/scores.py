@@ -1,7 +1,5 @@
 """Tables as pictures: means, paired differences, and scores class by class."""
 
-import textwrap
-
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -12,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from combemb_lib.experiments import Comparison, Table
 from combemb_lib.experiments.headings import heading
 from combemb_lib.experiments.tables import NOT_SHARES
-from combemb_lib.plots.layout import panels, short_names
+from combemb_lib.plots.layout import panel_title, panels, short_names
 from combemb_lib.plots.looks import method_colours
 from combemb_lib.plots.matrices import heat_map, name_ticks
 from combemb_lib.plots.style import BLACK, BLUE, COLUMN, GREY, PAGE, PALE, noted, paper_style, plain, subplots
@@ -82,7 +80,7 @@ def _dots(table: Table, cells: pd.DataFrame, also_shown: np.ndarray | None = Non
     """Each cell's `mean`, with a bar from `low` to `high`. Panels side by side share a scale."""
     names = list(cells["row"].unique())
     cells = cells.assign(colour=method_colours(cells.get("method", pd.Series(None, cells.index))))
-    figure, rows = panels(table.headers(), 0.5 + 0.14 * len(names), sharey=True)
+    figure, rows = panels(table.headers(), 0.5 + 0.14 * max(len(names), 4), sharey=True)
     for row in rows:
         of_shares = []
         for column, ax in row:
@@ -91,7 +89,7 @@ def _dots(table: Table, cells: pd.DataFrame, also_shown: np.ndarray | None = Non
             faces = shown["colour"].where(shown["source"] == "measured", "white")
             ax.hlines(places, shown["low"], shown["high"], colors=list(shown["colour"]), linewidth=0.9, zorder=3)
             ax.scatter(shown["mean"], places, 14, list(faces), edgecolors=list(shown["colour"]), lw=0.9, zorder=4)
-            ax.set_title("\n".join(map(plain, textwrap.wrap(", ".join(column), 34 if len(row) < 4 else 24))))
+            ax.set_title(panel_title(column, max(map(len, rows))))
             ax.grid(axis="y", color=PALE, linewidth=0.4)
             ax.set_axisbelow(True)
             ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
