@@ -69,11 +69,13 @@ def play_owner(photos: Collection, answers: Mapping[str, str]) -> pd.DataFrame:
     She names a page after its commonest class. Enter is one action, a typed name two, and each click one.
     `wrong` counts the unconfirmed images whose suggestion is wrong or missing, which `expected_wrong` estimates.
     """
-    history, actions = [], 0
+    catalogue, history, actions = photos.catalogue, [], 0
+    right_names = np.array([answers[Path(path).name] for path in catalogue.paths[catalogue.files]], object)
     while True:
-        rest = (table := photos.table())[table.label.isna()]
-        wrong = sum(answers[Path(path).name] != name for path, name in zip(rest.path, rest.suggestion, strict=True))
-        history.append((actions, len(rest), wrong, photos.expected_wrong))
+        sorter, state = photos.adviser.sorter, catalogue.state
+        unconfirmed = (state.y < 0) & state.is_kept
+        wrong = unconfirmed & (catalogue.spell(sorter.suggestions) != right_names)
+        history.append((actions, unconfirmed.sum(), wrong.sum(), sorter.expected_wrong))
         paths, offer = photos.next_page()
         if not paths:
             return pd.DataFrame(history, columns=["actions", "unconfirmed", "wrong", "expected_wrong"])
