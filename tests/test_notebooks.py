@@ -91,5 +91,5 @@ def test_plain_papermill_reads_lists_numbers_and_booleans_given_as_text(tmp_path
     arguments = "-p", "bits", "[8,16]", "-p", "methods", "combemb", "-y", "settings: {learning_rate: 2e-4, amp: false}"
     outcome = plain_papermill(tmp_path, *arguments)
     assert outcome.returncode == 0, outcome.stderr
-    table = next(tmp_path.glob("runs/smoke/retrieval_map_*.tex")).read_text()
+    table = (tmp_path / "runs/smoke/retrieval_map_groceries.tex").read_text()
     assert "{8 bits}" in table and "{16 bits}" in table

@@ -50,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="set a parameter")
     run.add_argument("--to", type=Path, default=Path("runs"), help="folder for executed copies; default: %(default)s")
 
-    measure = commands.add_parser("measure", help="run a study on the three reported splits and publish its results")
+    measure = commands.add_parser("measure", help="run a study and publish its results")
     measure.add_argument("study", help="such as retrieval, ablations or discovery; `list` names them all")
     measure.add_argument("datasets", nargs="*", metavar="DATASET", help="a benchmark's name or a path")
     measure.add_argument("--bits", nargs="+", type=int, default=[], help="default: the paper's lengths")
