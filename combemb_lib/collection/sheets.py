@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from xxhash import xxh32_hexdigest
 
-from combemb_lib.collection.catalogue import LABEL, Catalogue, Changes
+from combemb_lib.collection.catalogue import LABEL, Catalogue, Changes, counted
 from combemb_lib.collection.moves import Finder
 from combemb_lib.datasets.files import warn_of_skipped
 from combemb_lib.datasets.names import means_unlabelled, name_key
@@ -79,6 +79,8 @@ def import_sheet(catalogue: Catalogue, path: Path) -> Changes:
         store.set_note(f"cells of {name}", last_read)
         store.set_note(f"stamp of {name}", stamp)
         store.set_note("edits", edits)
+    if changes.removed:  # the one kind of edit that is easily made by accident
+        warnings.warn(f"{path} removed {counted(len(changes.removed), 'label')}; undo brings them back.", stacklevel=3)
     return changes
 
 

@@ -131,8 +131,8 @@ if answers:
     display(plot_progress(history))
 
 # %% [markdown]
-# Compare the solid line, which only the simulation knows, with the dashed one, which you see. Both reach the bottom
-# before the dotted one does: the last pages only confirm what was already right. [Harder
+# Compare the solid line, which only the simulation knows, with the dashed one, which you see. Both fall far sooner
+# than the dotted one: most later pages only confirm what was already right. [Harder
 # collections](../docs/sorting.md) take more actions an image.
 #
 # ## 3. Check
@@ -172,7 +172,8 @@ table.assign(path=[Path(path).name for path in table.path]).sample(min(5, len(ta
 
 # %% [markdown]
 # **Name later images.** Each gets one of your classes, or *something new*. The demonstration's pineapples are a
-# product that the collection does not have. Classes that you have not named yet count as new too.
+# product that the collection does not have. Classes that you have not named yet count as new too, unless they closely
+# resemble a named one, as milk does juice: so predict after sorting.
 
 # %%
 if files := params.later or tomorrow:
