@@ -1,6 +1,6 @@
-"""Codes as they are stored (bit-packed) and as they are scored (each distinct code once, several digits a lookup).
+"""Codes as they are stored (bit-packed) and scored (each distinct code once, several subcodes a lookup).
 
-A code is M digits with K levels each. A query is an (M, K) table, and scores a code c as sum_m table[m, c_m].
+A code is M subcodes with K levels each. A query is an (M, K) table, and scores a code c as sum_m table[m, c_m].
 """
 
 import numpy as np
@@ -9,21 +9,21 @@ MAX_LEVELS = 256
 
 
 def pack_codes(digits: np.ndarray, n_levels: int) -> np.ndarray:
-    """(N, M) digits -> (N, ceil(M * b / 8)) uint8, where a digit takes b = ceil(log2 K) bits."""
-    digits, width = _checked_digits(digits, n_levels), _bits_per_digit(n_levels)
-    bits = np.stack([(digits >> bit) & 1 for bit in range(width)], axis=2)
-    return np.packbits(bits.reshape(len(digits), digits.shape[1] * width), axis=1, bitorder="little")
+    """(N, M) subcodes -> (N, ceil(M * b / 8)) uint8, where a subcode takes b = ceil(log2 K) bits."""
+    subcodes, width = _checked_subcodes(digits, n_levels), _bits_per_subcode(n_levels)
+    bits = np.stack([(subcodes >> bit) & 1 for bit in range(width)], axis=2)
+    return np.packbits(bits.reshape(len(subcodes), subcodes.shape[1] * width), axis=1, bitorder="little")
 
 
 def unpack_codes(packed: np.ndarray, n_digits: int, n_levels: int) -> np.ndarray:
     """Undo `pack_codes`: (N, bytes) uint8 -> (N, M) uint8."""
-    width = _bits_per_digit(n_levels)
+    width = _bits_per_subcode(n_levels)
     bits = np.unpackbits(packed, axis=1, count=n_digits * width, bitorder="little")
     return np.bitwise_or.reduce([bits[:, bit::width] << bit for bit in range(width)])
 
 
 class DistinctCodes:
-    """A database's distinct codes in sorted order, each cut into G bytes of as many digits as fit.
+    """A database's distinct codes in sorted order, each cut into G bytes of as many subcodes as fit.
 
     Trained codes repeat heavily, so scoring each once saves most of the work, and equal codes tie exactly.
 
@@ -33,21 +33,21 @@ class DistinctCodes:
         rows, starts: code u belongs to the rows `rows[starts[u] : starts[u + 1]]`, in rising order.
     """
 
-    def __init__(self, digits: np.ndarray, n_levels: int) -> None:
-        digits = _checked_digits(digits, n_levels)
-        self.table_shape = (digits.shape[1], n_levels)
-        self.digits_per_byte = step = max(count for count in range(1, 9) if n_levels**count <= MAX_LEVELS)
-        columns = np.zeros((-(-digits.shape[1] // step), len(digits)), np.uint8)
-        for position, digit in enumerate(digits.T):
-            columns[position // step] += digit * n_levels ** (position % step)
+    def __init__(self, subcodes: np.ndarray, n_levels: int) -> None:
+        subcodes = _checked_subcodes(subcodes, n_levels)
+        self.table_shape = (subcodes.shape[1], n_levels)
+        self.subcodes_per_byte = step = max(count for count in range(1, 9) if n_levels**count <= MAX_LEVELS)
+        columns = np.zeros((-(-subcodes.shape[1] // step), len(subcodes)), np.uint8)
+        for position, subcode in enumerate(subcodes.T):
+            columns[position // step] += subcode * n_levels ** (position % step)
 
         self.rows = np.lexsort(columns[::-1])
         columns = columns.take(self.rows, axis=1)
-        is_first = np.ones(len(digits), bool)
+        is_first = np.ones(len(subcodes), bool)
         is_first[1:] = (columns[:, 1:] != columns[:, :-1]).any(axis=0)
         self.columns = columns.compress(is_first, axis=1)
-        self.starts = np.append(np.flatnonzero(is_first), len(digits))
-        self.code_of_row = np.empty(len(digits), np.intp)
+        self.starts = np.append(np.flatnonzero(is_first), len(subcodes))
+        self.code_of_row = np.empty(len(subcodes), np.intp)
         self.code_of_row[self.rows] = np.cumsum(is_first) - 1
 
     def checked_tables(self, tables: np.ndarray) -> np.ndarray:
@@ -60,13 +60,13 @@ class DistinctCodes:
         return tables
 
     def byte_tables(self, tables: np.ndarray) -> np.ndarray:
-        """(Q, M, K) tables of digits -> (Q, G, K ** digits_per_byte) tables of bytes."""
-        (n_digits, n_levels), n_bytes = self.table_shape, len(self.columns)
-        padded = np.zeros((len(tables), n_bytes * self.digits_per_byte, n_levels), np.float32)
-        padded[:, :n_digits] = tables
-        merged = padded[:, :: self.digits_per_byte]
-        for place in range(1, self.digits_per_byte):
-            sums = padded[:, place :: self.digits_per_byte, :, None] + merged[:, :, None, :]
+        """(Q, M, K) tables of subcodes -> (Q, G, K ** subcodes_per_byte) tables of bytes."""
+        (n_subcodes, n_levels), n_bytes = self.table_shape, len(self.columns)
+        padded = np.zeros((len(tables), n_bytes * self.subcodes_per_byte, n_levels), np.float32)
+        padded[:, :n_subcodes] = tables
+        merged = padded[:, :: self.subcodes_per_byte]
+        for place in range(1, self.subcodes_per_byte):
+            sums = padded[:, place :: self.subcodes_per_byte, :, None] + merged[:, :, None, :]
             merged = sums.reshape(len(tables), n_bytes, n_levels ** (place + 1))
         return np.ascontiguousarray(merged)
 
@@ -78,16 +78,16 @@ class DistinctCodes:
         return total
 
 
-def _bits_per_digit(n_levels: int) -> int:
+def _bits_per_subcode(n_levels: int) -> int:
     return max(1, int(n_levels - 1).bit_length())
 
 
-def _checked_digits(digits: np.ndarray, n_levels: int) -> np.ndarray:
-    digits = np.asarray(digits)
+def _checked_subcodes(subcodes: np.ndarray, n_levels: int) -> np.ndarray:
+    subcodes = np.asarray(subcodes)
     if not 1 <= n_levels <= MAX_LEVELS:
-        raise ValueError(f"A digit has between 1 and {MAX_LEVELS} levels; got {n_levels}.")
-    if digits.ndim != 2 or not digits.shape[1] or digits.dtype.kind not in "iub":
-        raise ValueError(f"Codes are (items, digits) integers, as `encode` gives; got {digits.dtype} {digits.shape}.")
-    if digits.size and not 0 <= digits.min() <= digits.max() < n_levels:
-        raise ValueError(f"Digits must lie in 0..{n_levels - 1}; got values from {digits.min()} to {digits.max()}.")
-    return digits.astype(np.uint8, copy=False)
+        raise ValueError(f"A subcode has between 1 and {MAX_LEVELS} levels; got {n_levels}.")
+    if subcodes.ndim != 2 or not subcodes.shape[1] or subcodes.dtype.kind not in "iub":
+        raise ValueError(f"Codes are (items, subcodes) integers; got {subcodes.dtype} {subcodes.shape}.")
+    if subcodes.size and not 0 <= subcodes.min() <= subcodes.max() < n_levels:
+        raise ValueError(f"Subcodes must lie in 0..{n_levels - 1}; got {subcodes.min()} to {subcodes.max()}.")
+    return subcodes.astype(np.uint8, copy=False)

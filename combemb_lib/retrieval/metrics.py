@@ -57,11 +57,11 @@ def evaluate_codes(
 ) -> RetrievalScores:
     """mAP and curves of asymmetric search, without ever holding all the scores.
 
-    tables: (Q, M, K), the queries' `score_tables`. database_codes: (N, M) digits, from `encode`.
+    tables: (Q, M, K), the queries' `score_tables`. database_codes: (N, M) subcodes, from `encode`.
     """
     tables = np.asarray(tables)
     if tables.ndim != 3:
-        raise ValueError(f"tables must be (queries, digits, levels), as `score_tables` gives; got {tables.shape}.")
+        raise ValueError(f"tables must be (queries, subcodes, levels), as `score_tables` gives; got {tables.shape}.")
     database = DistinctCodes(np.asarray(database_codes), tables.shape[2])
     checked = database.checked_tables(tables)
     return _evaluate(

@@ -1,5 +1,6 @@
 """Slow, obvious retrieval: oracles for the library, and the usual toolkit code as a speed baseline."""
 
+from dataclasses import dataclass
 from itertools import permutations, product
 
 import numpy as np
@@ -7,11 +8,11 @@ import numpy as np
 from combemb_lib.storage import Storable
 
 
+@dataclass
 class GivenCodes(Storable):
-    """An encoder whose database rows are already digits, and whose queries are already score tables."""
+    """An encoder whose database rows are already subcodes, and whose queries are already score tables."""
 
-    def __init__(self, n_levels):
-        self.n_levels_ = n_levels
+    n_levels_: int
 
     def encode(self, X):
         return np.asarray(X)
@@ -21,7 +22,7 @@ class GivenCodes(Storable):
 
 
 def table_scores(tables, codes):
-    """(Q, M, K) tables and (N, M) digits -> (Q, N) scores, one digit at a time."""
+    """(Q, M, K) tables and (N, M) subcodes -> (Q, N) scores, one subcode at a time."""
     return sum(tables[:, digit, codes[:, digit]].astype(np.float64) for digit in range(codes.shape[1]))
 
 

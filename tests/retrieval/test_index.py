@@ -1,3 +1,7 @@
+import copy
+import pickle
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +13,12 @@ from combemb_lib.storage import DamagedFileError
 from tests.reference.retrieval import GivenCodes, table_scores
 
 LEVELS = st.sampled_from([1, 2, 3, 4, 5, 8, 16, 100, 256])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def several_pairs_from_40_codes_on():
+    with patch("combemb_lib.retrieval.search.MANY_CODES", 40):
+        yield
 
 
 def problem(n_digits=12, n_levels=4, seed=0, n_distinct=60):
@@ -39,6 +49,54 @@ def test_search_is_a_stable_sort_of_all_scores(n_digits, n_levels, k, offset, wh
     scores, rows = index.search(tables, k)
     assert np.array_equal(rows, np.argsort(-every_score, kind="stable")[:, :k])
     assert np.array_equal(scores, np.take_along_axis(every_score, rows, axis=1))
+
+
+@pytest.mark.usefixtures("both_ways")
+@given(st.lists(st.integers(0, 40), max_size=8), st.sampled_from([3, 24]), st.sampled_from([1, 7, 999]))
+def test_an_index_that_grew_answers_like_one_built_at_once(batch_sizes, n_digits, k):
+    tables, codes = problem(n_digits)
+    index, tables = Index(GivenCodes(4), codes[:90]), tables.round()
+    with patch.multiple("combemb_lib.retrieval.index", SMALLEST_SEGMENT=1, SEGMENT_RATIO=2):
+        for size in batch_sizes:
+            index.add(codes[len(index) :][:size])
+            whole = Index(GivenCodes(4), codes[: len(index)])
+            np.testing.assert_equal(index.search(tables, k), whole.search(tables, k))
+            assert np.array_equal(index.scores(tables), whole.scores(tables))
+
+
+@pytest.mark.parametrize(("n_digits", "n_levels"), [(24, 4), (48, 2), (5, 256), (64, 4)])
+@pytest.mark.parametrize("weights", ["equal", "uneven", "some zero", "zero"])
+def test_skipping_loses_no_result_among_many_codes(n_digits, n_levels, weights):
+    rng = np.random.default_rng(0)
+    uneven = rng.lognormal(0, 3, (40, n_digits, 1))
+    scale = {"equal": 1, "uneven": uneven, "some zero": uneven > 5, "zero": 0}[weights]
+    tables = rng.normal(size=(40, n_digits, n_levels)) * scale
+    index = Index(GivenCodes(n_levels), rng.integers(n_levels, size=(10_000, n_digits)))
+    assert np.array_equal(index.search(tables, 20)[1], np.argsort(-index.scores(tables), kind="stable")[:, :20])
+
+
+def test_adding_a_row_neither_copies_nor_sorts_the_others():
+    tables, codes = problem()
+    index = Index(GivenCodes(4), codes.repeat(20, axis=0), map(str, range(3000)))
+    index.search(tables)
+    before, paths, (segment,) = index.codes, index.paths, index._segments
+    index.add(codes[:1], "new")
+    index.search(tables)
+    assert np.shares_memory(before, index.codes) and np.shares_memory(paths, index.paths)
+    assert index._segments[0] is segment and len(before) == 3000 and index.paths[-1] == "new"
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda index: pickle.loads(pickle.dumps(index))])
+def test_a_copy_grows_apart(duplicate):
+    _, codes = problem()
+    index = Index(GivenCodes(4), codes[:100], map(str, range(100)))
+    index.paths = np.array([f"moved/{path}" for path in index.paths])
+    other = duplicate(index)
+    index.add(codes[100:101], "a longer name than the others")
+    other.add(codes[101:102], "another name that is long")
+    assert np.array_equal(index.digits, codes[:101]) and np.array_equal(other.digits[100], codes[101])
+    assert index.paths[99:].tolist() == ["moved/99", "a longer name than the others"]
+    assert other.paths[99:].tolist() == ["moved/99", "another name that is long"]
 
 
 def test_equal_codes_tie_exactly():
@@ -85,6 +143,7 @@ def test_bad_input_names_its_cause_and_changes_nothing():
         (lambda: index.search(tables[:, :6]), r"\(12, 4\) score table"),
         (lambda: index.add(codes), "path for every row"),
         (lambda: index.add(codes, "one.jpg"), "1 paths for 150 rows"),
+        (lambda: index.add(codes[:1, :4], ["one.jpg"]), "12 subcodes; got 4"),
         (lambda: index.add(codes[:1] + 4, ["one.jpg"]), r"0\.\.3"),
     ]:
         with pytest.raises(ValueError, match=cause):
