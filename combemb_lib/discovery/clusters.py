@@ -1,4 +1,4 @@
-"""`discover`: group partly labelled rows into the seen classes and new ones."""
+"""What `discover` finds, and how it places later rows."""
 
 from dataclasses import dataclass, field
 
@@ -7,25 +7,13 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
-from combemb_lib.discovery.borders import fit_borders
-from combemb_lib.discovery.fit import Extents, Members, confidence, distances, fit_extents
-from combemb_lib.discovery.grouping import find_groups
-from combemb_lib.discovery.kmeans import (
-    checked_rows,
-    group_sums,
-    nearest_centre,
-    sample_rows,
-    semi_supervised_kmeans,
-    squared_distances,
-)
-from combemb_lib.discovery.metric import Metric, learn_metric
-from combemb_lib.discovery.neighbours import distinct_rows, smooth
+from combemb_lib.discovery.fit import Extents, Members, cluster_doubts, cluster_reach, confidence, distances
+from combemb_lib.discovery.kmeans import nearest_centre, squared_distances
+from combemb_lib.discovery.metric import Metric
+from combemb_lib.discovery.network import Network
 from combemb_lib.storage import Storable
 
-METRIC_WIDTH = 128
-N_NEIGHBOURS = 7
-GROUPED_ROWS = (10_000, 30_000)  # the groups are found among a quarter of the unlabelled rows, within these bounds
-CLASSIFIED_ROWS = 30_000
+Classifier = np.ndarray | Network | None  # (C, d) linear weights, a network, or None for the nearest centre
 
 
 @dataclass
@@ -38,7 +26,7 @@ class Clusters(Storable, stored_as="clusters"):
     n_seen: int
     count_was_given: bool
     metric: Metric | None = None
-    classifier: np.ndarray | None = None  # (C, d) linear weights; without them a row joins the nearest centre
+    classifier: Classifier = None
     extents: Extents | None = None
     strays: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # the rows that fit no cluster
 
@@ -63,18 +51,21 @@ class Clusters(Storable, stored_as="clusters"):
 
     def assign(self, embedding: np.ndarray) -> np.ndarray:
         """The cluster of each later row: (N, D) -> (N,)."""
-        return _nearest(self._mapped(self._checked(embedding)), self.centres, self.classifier)
+        rows = self._checked(embedding)
+        return _assign(rows, self._mapped(rows), self.centres, self.classifier)
 
     def classify(self, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The seen class of each later row, or -1 for none of them, and the chance that this answer is right."""
-        rows, groups, each = self._checked(embedding), self.assign(embedding), np.arange(len(embedding))
-        excess, table = self._extents().excess(rows, groups), distances(self._mapped(rows), normalize(self.centres))
-        is_known, own = (groups < self.n_seen) & (excess <= 1), table[each, groups]
-        # A row of a new cluster is still "none of these" if it belongs in another new one.
-        table[each, groups] = table[groups >= self.n_seen, self.n_seen :] = np.inf
-        rival = table.min(1)
-        sure = np.where(groups < self.n_seen, confidence(own, rival, excess), 1 - confidence(rival, own, 1e-3))
-        return np.where(is_known, groups, -1), np.where(is_known | (groups >= self.n_seen), sure, 1 - sure)
+        rows, extents = self._checked(embedding), self._extents()
+        mapped = self._mapped(rows)
+        groups, table = _assign(rows, mapped, self.centres, self.classifier), distances(mapped, normalize(self.centres))
+        # A row of a new cluster is wrongly turned away if its nearest seen class is right.
+        classes = np.where(groups < self.n_seen, groups, table[:, : max(self.n_seen, 1)].argmin(1))
+        own, excess = np.take_along_axis(table, classes[:, None], 1)[:, 0], extents.excess(rows, classes)
+        np.put_along_axis(table, classes[:, None], 2, 1)
+        chance = confidence(own, table.min(1), extents.doubts[classes], excess) * (self.n_seen > 0)
+        is_known = (groups < self.n_seen) & (excess <= 1)
+        return np.where(is_known, classes, -1), np.where(is_known, chance, 1 - chance)
 
     def novelty(self, embedding: np.ndarray) -> np.ndarray:
         """(N,) higher where a later row is far from every seen class, and more so if a new cluster is nearer."""
@@ -100,77 +91,36 @@ class Clusters(Storable, stored_as="clusters"):
         return self.extents
 
 
-def discover(
-    embedding: np.ndarray, y: np.ndarray, n_classes: int | None = None, seed: int = 0, refine: bool = True
-) -> Clusters:
-    """Cluster `embedding` (N, D) into `n_classes`, seen and novel together; the count is estimated if None.
-
-    y: (N,) 0..S-1 or -1. A metric is learnt from labels and neighbours, `find_groups` clusters in it, and a linear
-    classifier draws the decision boundaries. `refine=False` is plain semi-supervised k-means instead.
-    """
-    rows, y = checked_rows(embedding, y, n_classes)
-    count_was_given = n_classes is not None
-    if not refine:
-        centres = semi_supervised_kmeans(rows, y, n_classes or estimate_class_count(rows, y, seed), seed).centres
-        return _describe(rows, y, centres, count_was_given)
-    metric = learn_metric(rows, y, seed=seed).narrowed(METRIC_WIDTH)
-    mapped = metric(rows)
-    sample, found = _group_a_sample(mapped, y, n_classes, seed)
-    sums, sizes = group_sums(mapped[sample], found, n_classes or found.max() + 1)
-    centres = sums / np.maximum(sizes, 1)[:, None]
-    if not sizes.all() or len(sizes) == 1:
-        return _describe(rows, y, centres, count_was_given, metric)
-    groups = np.where(y < 0, nearest_centre(mapped, centres), y)
-    groups[sample] = found
-    taught = np.union1d(sample, sample_rows(y, CLASSIFIED_ROWS, CLASSIFIED_ROWS, np.random.default_rng(seed)))
-    classifier = fit_borders(mapped[taught], y[taught], groups[taught], penalty=0.2, iterations=25)
-    return _describe(rows, y, centres, count_was_given, metric, classifier)
-
-
-def estimate_class_count(embedding: np.ndarray, y: np.ndarray, seed: int = 0) -> int:
-    """The number of classes, seen and novel, that `discover` finds in `embedding` (N, D). y: (N,) 0..S-1 or -1."""
-    rows, y = checked_rows(embedding, y)
-    mapped = learn_metric(rows, y, seed=seed).narrowed(METRIC_WIDTH)(rows)
-    return int(_group_a_sample(mapped, y, None, seed)[1].max()) + 1
-
-
 def name_clusters(rows: np.ndarray, centres: np.ndarray, y: np.ndarray, count_was_given: bool) -> Clusters:
     """`Clusters` around `centres` that were found without labels. The labelled rows say which are the seen classes."""
     n_seen, labelled = int(y.max()) + 1, y >= 0
     votes = np.zeros((n_seen, len(centres)))
     np.add.at(votes, (y[labelled], nearest_centre(rows[labelled], centres)), 1)
     seen = linear_sum_assignment(votes, maximize=True)[1]
-    return _describe(rows, y, np.concatenate([centres[seen], np.delete(centres, seen, axis=0)]), count_was_given)
+    return make_clusters(rows, y, np.concatenate([centres[seen], np.delete(centres, seen, axis=0)]), count_was_given)
 
 
-def _group_a_sample(rows: np.ndarray, y: np.ndarray, count: int | None, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of a sample of the distinct unit rows, and their groups."""
-    size = max(int(np.clip((y < 0).sum() // 4, *GROUPED_ROWS)), 4 * (count or 0))
-    distinct = distinct_rows(rows, y)
-    sample = np.sort(distinct[sample_rows(y[distinct], size, 6000, np.random.default_rng(seed))])
-    count = count and min(count, y.max() + 1 + (y[sample] < 0).sum())
-    groups = find_groups(smooth(rows[sample], y[sample], N_NEIGHBOURS, seed), y[sample], count, seed)
-    return sample, groups if count else np.unique(groups, return_inverse=True)[1]
-
-
-def _describe(
+def make_clusters(
     rows: np.ndarray,
     y: np.ndarray,
     centres: np.ndarray,
     count_was_given: bool,
     metric: Metric | None = None,
-    classifier: np.ndarray | None = None,
+    classifier: Classifier = None,
 ) -> Clusters:
     """Assign the rows, and say how well each fits."""
     mapped = metric(rows) if metric else rows
-    groups = np.where(y < 0, _nearest(mapped, centres, classifier), y)
-    extents, excess = fit_extents(rows, y, groups, len(centres))
-    members = Members(mapped, y, groups, len(centres))
-    sure = np.where(y < 0, confidence(members.own, members.rival_distance, excess), np.float32(1))
+    groups = np.where(y < 0, _assign(rows, mapped, centres, classifier), y)
+    as_given, members = (Members(each, y, groups, len(centres)) for each in (rows, mapped))
+    extents = Extents(as_given.directions, cluster_reach(groups, as_given), cluster_doubts(mapped, y, groups, members))
+    excess = as_given.own / extents.reach[groups]
+    sure = np.where(y < 0, confidence(members.own, members.rival_distance, extents.doubts[groups], excess), 1)
     centres = centres if classifier is None else members.directions
     strays = np.flatnonzero((y < 0) & (excess > 1))
     return Clusters(groups, sure, centres, int(y.max()) + 1, count_was_given, metric, classifier, extents, strays)
 
 
-def _nearest(rows: np.ndarray, centres: np.ndarray, classifier: np.ndarray | None) -> np.ndarray:
-    return squared_distances(rows, centres).argmin(1) if classifier is None else (rows @ classifier.T).argmax(1)
+def _assign(rows: np.ndarray, mapped: np.ndarray, centres: np.ndarray, classifier: Classifier) -> np.ndarray:
+    if isinstance(classifier, Network):
+        return classifier.assign(rows)
+    return squared_distances(mapped, centres).argmin(1) if classifier is None else (mapped @ classifier.T).argmax(1)

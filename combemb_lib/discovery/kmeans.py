@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csc_array
 from sklearn.utils import check_array
 
+from combemb_lib.discovery.samples import sample_rows
+
 SEARCH_ROWS = 8_000  # the search samples this many unlabelled rows, and as many labelled ones, or 20 a centre
 SMALLEST_CLASS = 3  # rows
 LABEL_WEIGHT = 4  # in the search, so that a seen class's centre cannot drift towards a novel class and swallow it
@@ -176,14 +178,6 @@ def _far_apart(candidates: np.ndarray, centres: np.ndarray) -> list[int]:
         if centre not in heirs.values() and heir not in heirs:
             heirs[centre] = heir
     return list(heirs)
-
-
-def sample_rows(y: np.ndarray, n_unlabelled: int, n_labelled: int, rng: np.random.Generator) -> np.ndarray:
-    """The positions of about that many rows of each kind, with ten labelled rows of every class that has them."""
-    total = (y >= 0).sum()
-    members = (rng.permutation(np.flatnonzero(y == label)) for label in range(y.max() + 1))
-    unlabelled = rng.permutation(np.flatnonzero(y < 0))[:n_unlabelled]
-    return np.concatenate([unlabelled, *(ids[: max(len(ids) * n_labelled // total, 10)] for ids in members)])
 
 
 def _search(rows: np.ndarray, y: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:

@@ -58,10 +58,7 @@ def learn_metric(features: np.ndarray, labels: np.ndarray, from_neighbours: bool
     order, rescaling = np.random.default_rng(seed).permutation(len(features)), Rescaling.fit(features)
     rows, labelled = rescaling(features[order[:_SAMPLE_ROWS]]), order[labels[order] >= 0][:_SAMPLE_ROWS]
     rows = rows[distinct_rows(rows, np.full(len(rows), -1))]
-    if rows.shape[1] > _MAX_INPUT_WIDTH:
-        basis = randomized_svd(rows[:_NEIGHBOUR_ROWS], _MAX_INPUT_WIDTH // 2, n_iter=2, random_state=seed)[2].T
-    else:
-        basis = np.eye(rows.shape[1], dtype=np.float32)
+    basis = _basis(rows, seed)
     rows = rows @ basis
     differences = [_class_differences(rescaling(features[labelled]) @ basis, labels[labelled])]
     if from_neighbours:
@@ -70,6 +67,24 @@ def learn_metric(features: np.ndarray, labels: np.ndarray, from_neighbours: bool
     projection = _signal_directions(total, [part for part in differences if part.any()], len(rows))[:, ::-1]
     length = np.sqrt(np.trace(projection.T @ total @ projection)) or 1.0
     return Metric(rescaling.centre, (basis @ projection / (length * rescaling.scale)).astype(np.float32))
+
+
+def learn_whitening(features: np.ndarray, labels: np.ndarray, seed: int = 0) -> Metric:
+    """A milder metric, which drops no direction: it shrinks only those in which labelled classes vary most."""
+    labelled = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))[:_SAMPLE_ROWS]
+    rescaling = Rescaling.fit(features)
+    rows = rescaling(features[labelled])
+    basis = _basis(rows, seed)
+    variances, axes = np.linalg.eigh(_covariance(_class_differences(rows @ basis, labels[labelled])))
+    projection = (basis @ axes / np.sqrt(variances + variances.mean() + 1e-6)).astype(np.float32)
+    length = np.sqrt(np.square(rows @ projection).sum(1).mean()) or 1.0
+    return Metric(rescaling.centre, projection / np.float32(length * rescaling.scale))
+
+
+def _basis(rows: np.ndarray, seed: int) -> np.ndarray:
+    if rows.shape[1] <= _MAX_INPUT_WIDTH:
+        return np.eye(rows.shape[1], dtype=np.float32)
+    return randomized_svd(rows[:_NEIGHBOUR_ROWS], _MAX_INPUT_WIDTH // 2, n_iter=2, random_state=seed)[2].T
 
 
 def _signal_directions(total: np.ndarray, differences: list[np.ndarray], n_rows: int) -> np.ndarray:

@@ -9,6 +9,8 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
+SURE = 0.9
+
 
 class Accuracy(NamedTuple):
     """The share of correct images among all, those of seen classes and those of novel classes (NaN if none)."""
@@ -64,6 +66,49 @@ def discovery_scores(
     }
     scores = {prefix + part: value for prefix, parts in protocols.items() for part, value in parts._asdict().items()}
     return scores | {"nmi": normalized_mutual_info_score(truth, groups), "ari": adjusted_rand_score(truth, groups)}
+
+
+def correct_by_name(truth: ArrayLike, groups: ArrayLike, seen_classes: Iterable) -> np.ndarray:
+    """(N,) whether each image is right as a user sees it: cluster i keeps the name of the i-th smallest seen class.
+
+    Only the new clusters are matched, one to one, and only to novel classes.
+    """
+    classes = np.unique(list(seen_classes))
+    truth, groups, seen = _checked(truth, groups, classes)
+    correct = seen & (groups == classes.searchsorted(truth))
+    proposed = ~seen & (groups >= len(classes))
+    correct[proposed] = _correct(truth[proposed], groups[proposed])
+    return correct
+
+
+def collection_scores(
+    truth: ArrayLike, groups: ArrayLike, confidence: ArrayLike, seen_classes: Iterable
+) -> dict[str, float]:
+    """Scores of the unlabelled images of a collection, by `correct_by_name`.
+
+    `accuracy`, and `balanced`, its mean over classes. `misnamed`: the share of novel images that got a seen name.
+    `sure`: the share of the seen names given with confidence 0.9 or more, and `right_when_sure`, their accuracy.
+    `count_ratio`: classes found over classes present.
+    """
+    classes = np.unique(list(seen_classes))
+    truth, groups, seen = _checked(truth, groups, classes)
+    correct, named = correct_by_name(truth, groups, classes), groups < len(classes)
+    sure = np.asarray(confidence) >= SURE
+    return {
+        "accuracy": _share(correct),
+        "balanced": float(np.mean([_share(correct[truth == each]) for each in np.unique(truth)])),
+        "misnamed": _share(named[~seen]),
+        "sure": _share(sure[named]),
+        "right_when_sure": _share(correct[named & sure]),
+        "count_ratio": (len(classes) + len(np.unique(groups[~named]))) / len(np.union1d(truth, classes)),
+    }
+
+
+def reliability(confidence: ArrayLike, correct: ArrayLike, bins: int = 10) -> np.ndarray:
+    """(3, bins): the number of answers in each band of confidence, the sum of their confidences, and the right ones."""
+    confidence = np.asarray(confidence, float)
+    band = np.minimum(confidence * bins, bins - 1).astype(int)
+    return np.stack([np.bincount(band, weights, bins) for weights in (None, confidence, np.asarray(correct, float))])
 
 
 def _checked(truth: ArrayLike, groups: ArrayLike, seen_classes: Iterable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

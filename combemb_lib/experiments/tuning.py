@@ -1,6 +1,7 @@
 """Choose settings without looking at any novel class: hide some seen classes, and let them play novel ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,27 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from combemb_lib.checks import check_choice
-from combemb_lib.datasets import load_dataset
+from combemb_lib.checks import check_choice, check_number
+from combemb_lib.datasets import Dataset, Split, load_dataset
 from combemb_lib.datasets.splits import hide_seen_classes
 from combemb_lib.experiments.scoring import grouping_scores, retrieval_scores
 from combemb_lib.framework.base import Method
 
 DECIDING_SCORE = {"retrieval": "map", "discovery": "all"}
+
+
+def hidden_class_fits(
+    model: Method, data: Dataset, repeats: int, seed: int, also_unlabelled: Sequence[int] | np.ndarray = ()
+) -> Iterator[tuple[Method, Split]]:
+    """For each repeat, a split of the labelled rows that hides a quarter of their classes, and a copy fitted to it.
+
+    The rows `also_unlabelled` join the training, and not the split.
+    """
+    check_number("repeats", repeats, 1, whole=True)
+    for repeat in range(repeats):
+        split = hide_seen_classes(data.labels, seed + repeat)
+        whole = replace(split, unlabelled=np.r_[split.unlabelled, np.asarray(also_unlabelled, np.int64)])
+        yield clone(model).fit(data.inputs[whole.train], whole.training_labels(data.labels)), split
 
 
 def hidden_class_score(
@@ -25,19 +40,14 @@ def hidden_class_score(
     Only the labelled rows of (X, y) are used, so the scores estimate quality where there is no ground truth.
     """
     check_choice("task", task, DECIDING_SCORE)
-    if repeats < 1:
-        raise ValueError(f"repeats must be at least 1, not {repeats}.")
     data, rows = load_dataset((X, y)), []
-    for repeat in range(repeats):
-        split = hide_seen_classes(data.labels, seed + repeat)
-        copy, count = clone(model), len(split.seen) + len(split.novel)
-        if "n_classes" in copy.get_params():
-            copy.set_params(n_classes=count)
-        copy.fit(data.inputs[split.train], split.training_labels(data.labels))
+    count = len(data.class_names)
+    model = clone(model).set_params(n_classes=count) if "n_classes" in model.get_params() else model
+    for fitted, split in hidden_class_fits(model, data, repeats, seed):
         if task == "retrieval":
-            rows.append(retrieval_scores(copy, data.inputs, data.labels, split)[0])
+            rows.append(retrieval_scores(fitted, data.inputs, data.labels, split)[0])
         else:
-            rows.append(grouping_scores(copy, data.inputs, data.labels, split, count)[0])
+            rows.append(grouping_scores(fitted, data.inputs, data.labels, split, count)[0])
     return pd.DataFrame(rows).rename_axis("repeat")
 
 

@@ -3,7 +3,7 @@
 from combemb_lib.plots.classes import plot_predictions, plot_split
 from combemb_lib.plots.codewords import plot_codeword_similarity, plot_codewords
 from combemb_lib.plots.curves import pr_curves, precision_curves
-from combemb_lib.plots.discovery import plot_confidence, plot_confusions, plot_new_clusters
+from combemb_lib.plots.discovery import plot_confidence, plot_confusions, plot_new_clusters, plot_reliability
 from combemb_lib.plots.images import pictures_of, plot_contact_sheet, plot_digit_agreement, plot_retrieval
 from combemb_lib.plots.proposals import plot_collection, plot_files, plot_progress, plot_proposals, save_contact_sheets
 from combemb_lib.plots.scores import dot_plot, plot_class_scores, plot_comparison
@@ -31,6 +31,7 @@ __all__ = [
     "plot_predictions",
     "plot_progress",
     "plot_proposals",
+    "plot_reliability",
     "plot_retrieval",
     "plot_split",
     "plot_training",

@@ -1,6 +1,7 @@
 """Pictures of a clustering: which classes went where, what each cluster holds, and how far to trust it."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from scipy.optimize import linear_sum_assignment
 
 from combemb_lib.discovery import Clusters
 from combemb_lib.plots.images import plot_contact_sheet
-from combemb_lib.plots.style import BLUE, COLUMN, PAGE, VERMILION, axes_for, paper_style, plain, subplots
+from combemb_lib.plots.style import BLUE, COLUMN, GREY, PAGE, PALETTE, VERMILION, axes_for, paper_style, plain, subplots
 
 NAMED_CLASSES = 20  # with more, names would not be legible
+FEWEST_IN_A_BAND = 10
 
 
 @paper_style()
@@ -47,7 +49,7 @@ def plot_confusions(
 
 
 def plot_new_clusters(inputs: Any, clusters: Clusters, per_row: int = 16, most: int = 8) -> Figure:
-    """A row for each of the `most` largest new clusters, evenly sampled from its surest image to its least sure."""
+    """A row for each of the `most` largest new clusters, evenly sampled from its most confident image to its least."""
     sizes = np.bincount(clusters.groups, minlength=clusters.n_classes) * clusters.is_novel_cluster
     shown = [cluster for cluster in np.argsort(-sizes, kind="stable")[:most] if sizes[cluster]]
     if not shown:
@@ -67,12 +69,28 @@ def plot_new_clusters(inputs: Any, clusters: Clusters, per_row: int = 16, most: 
 def plot_confidence(
     confidence: np.ndarray, correct: np.ndarray, of_novel_class: np.ndarray, ax: Axes | None = None
 ) -> Figure:
-    """The accuracy among the surest images, against the share of them kept. All three arrays are (N,)."""
+    """The accuracy among the most confident images, against the share of them kept. All three arrays are (N,)."""
     figure, ax = axes_for(ax, COLUMN, 1.9)
     for name, rows, colour, line in ("seen", ~of_novel_class, BLUE, "--"), ("novel", of_novel_class, VERMILION, "-"):
         hits = correct[rows][np.argsort(-confidence[rows], kind="stable")]
         kept = np.arange(1, len(hits) + 1)
         ax.plot(kept / max(len(hits), 1), hits.cumsum() / kept, line, color=colour, label=f"{name} classes")
-    ax.set(xlabel="Share of images kept, surest first", ylabel="Accuracy", xlim=(0, 1))
+    ax.set(xlabel="Share of images kept, most confident first", ylabel="Accuracy", xlim=(0, 1))
     ax.legend()
+    return figure
+
+
+@paper_style()
+def plot_reliability(counts: Mapping[str, np.ndarray], ax: Axes | None = None) -> Figure:
+    """Accuracy against confidence, a line for each name's `reliability` counts. Below the diagonal is overconfident.
+
+    Bands with fewer than ten answers are left out.
+    """
+    figure, ax = axes_for(ax, COLUMN, 2.6)
+    ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle=":")
+    for (name, bands), colour, marker in zip(counts.items(), cycle(PALETTE), cycle("os^Dv")):
+        number, confidence, right = np.asarray(bands)[:, np.asarray(bands)[0] >= FEWEST_IN_A_BAND]
+        ax.plot(confidence / number, right / number, color=colour, marker=marker, markersize=3, label=plain(name))
+    ax.set(xlabel="Confidence", ylabel="Share that are right", xlim=(0, 1.02), ylim=(0, 1.02))
+    ax.legend(loc="upper left")
     return figure

@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from combemb_lib.discovery import estimate_class_count, semi_supervised_kmeans
+from combemb_lib.discovery import semi_supervised_kmeans
 from combemb_lib.discovery.borders import fit_borders
 from combemb_lib.discovery.neighbours import distinct_rows, smooth
+from combemb_lib.discovery.pipeline import count_groups
 
 _CLUSTERED_ROWS = 60_000  # beyond the labelled rows that every class needs
 _REDRAWS = 2
@@ -34,7 +35,7 @@ class Teacher:
         sample = np.random.default_rng(seed).permutation(distinct_rows(smoothed, labels))
         sample = np.union1d(sample[:_CLUSTERED_ROWS], np.unique(labels, return_index=True)[1])
         rows, smoothed, labels = rows[sample], smoothed[sample], labels[sample]
-        self.n_classes = estimate_class_count(smoothed, labels, seed)
+        self.n_classes = count_groups(smoothed, labels, seed)
         counts = np.geomspace(self.n_classes, 1.3 * self.n_classes, n_clusterings).round().astype(int)
         most = labels.max() + 1 + (labels < 0).sum()  # the seen classes, and a cluster for each unlabelled row
         for which, count in enumerate(counts.clip(max=most)):

@@ -13,6 +13,7 @@ from combemb_lib.studies.base import select, study
 from combemb_lib.studies.catalogue import STUDIES, measure, published_runs
 from combemb_lib.studies.choices import wanted_sources, wanted_splits
 from combemb_lib.studies.classifier import ordinary_classifier, prediction_snapshot
+from combemb_lib.studies.collections import collection_run, collection_split, collection_table, published_collections
 from combemb_lib.studies.discovery import DISCOVERY_ROWS, comparison
 from combemb_lib.studies.plus import PLUS_ROWS
 from combemb_lib.studies.reported import REPORTED_TABLE_1, REPORTED_TABLE_2
@@ -38,11 +39,15 @@ __all__ = [
     "ablation_tables",
     "by_input",
     "codeword_snapshot",
+    "collection_run",
+    "collection_split",
+    "collection_table",
     "comparison",
     "load_timings",
     "measure",
     "ordinary_classifier",
     "prediction_snapshot",
+    "published_collections",
     "published_runs",
     "published_snapshots",
     "select",

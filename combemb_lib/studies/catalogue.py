@@ -11,7 +11,8 @@ from combemb_lib.locations import RESULTS
 from combemb_lib.storage import StrPath
 from combemb_lib.studies.ablations import ABLATIONS
 from combemb_lib.studies.base import Study, Tables
-from combemb_lib.studies.discovery import DISCOVERY_ROWS
+from combemb_lib.studies.collections import Collections
+from combemb_lib.studies.discovery import DISCOVERY
 from combemb_lib.studies.plus import PLUS, STRESS
 from combemb_lib.studies.retrieval import RETRIEVAL
 from combemb_lib.studies.snapshots import Snapshots
@@ -37,7 +38,8 @@ _ALL: list[Measurable] = [
     Snapshots(),
     PLUS,
     STRESS,
-    Study("discovery", DISCOVERY_ROWS, bits=lambda data: [48 if len(data.class_names) > 10 else 24]),
+    DISCOVERY,
+    Collections(),
 ]
 STUDIES = {each.name: each for each in _ALL}
 

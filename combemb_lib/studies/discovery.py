@@ -3,29 +3,49 @@
 from collections.abc import Sequence
 from typing import Any
 
-from combemb_lib.experiments.config import Config, grid
+import pandas as pd
+
+from combemb_lib.experiments import Config, named_rows
 from combemb_lib.experiments.discovery_recipes import CANDIDATES
-from combemb_lib.methods import METHODS
+from combemb_lib.experiments.headings import heading
+from combemb_lib.experiments.rows import find_row
+from combemb_lib.studies.base import Study, Tables, study
 
-_REFINED: dict[str, Any] = {"method": "ss-kmeans", "settings": {"refine": True}}
-_ROWS: dict[str, dict[str, Any]] = {  # a row's label -> how its Config differs from CombEmb's
-    "k-means": {"method": "kmeans"},
-    "Semi-supervised k-means": {"method": "ss-kmeans"},
-    "Refined k-means": _REFINED,
-    "Refined k-means, count estimated": _REFINED | {"count_given": False},
-    **{METHODS[name].__name__: {"method": name} for name in CANDIDATES},
-    "CombEmb": {"method": "combemb"},
-    "CombEmb, count estimated": {"method": "combemb", "count_given": False},
-    "CombEmbPlus": {"method": "combemb+"},
-    "CombEmbPlus, count estimated": {"method": "combemb+", "count_given": False},
-}
-DISCOVERY_ROWS = {label: {"task": "discovery", **row} for label, row in _ROWS.items()}
+_CONTROLS = ["kmeans", "ss-kmeans", "Refined k-means"]
+_OURS = ["combemb", "CombEmb, count estimated", "combemb+", "CombEmbPlus, count estimated"]
+_NAMES = [*_CONTROLS, "Refined k-means, count estimated", *CANDIDATES, *_OURS]
+DISCOVERY_ROWS = {label: {"task": "discovery", **row} for label, row in named_rows(_NAMES).items()}
 
 
-def comparison(config: Config, methods: Sequence[str], baseline_steps: int, splits: Sequence[Any]) -> list[Config]:
-    """The three k-means controls and `methods`. `baseline_steps`, unless 0, shortens quick runs without a preset."""
-    controls = [config.replace(label=label, **DISCOVERY_ROWS[label]) for label in list(DISCOVERY_ROWS)[:3]]
-    shortens = baseline_steps and config.profile == "quick" and not config.preset and "steps" not in config.settings
-    short = {"steps": baseline_steps} if shortens else {}
-    trained = [config.replace(method=name, settings=short if name in CANDIDATES else {}) for name in methods]
-    return [each for row in controls + trained for each in grid(row, split=splits)]
+def comparison(config: Config, methods: Sequence[Any], baseline_steps: int, splits: Sequence[Any]) -> list[Config]:
+    """The three k-means controls and `methods`, each at its own schedule.
+
+    `baseline_steps`, unless 0, shortens the built-in rivals, whose labels then say so.
+    """
+    rows = {}
+    for label, row in (named_rows(_CONTROLS) | named_rows(methods)).items():
+        if baseline_steps and find_row(row["method"]).method.name in CANDIDATES:
+            label = f"{label}, {baseline_steps} steps"
+            row = row | {"settings": {**row.get("settings", {}), "steps": baseline_steps}}
+        rows[label] = row
+    return study(config.replace(task="discovery"), rows, split=splits)
+
+
+def _tables() -> Tables:
+    runs = DISCOVERY.load()
+    cells = runs.groupby(["label", runs["dataset"].map(lambda name: heading("dataset", name))], sort=False)
+    means = cells[["all", "seen", "novel"]].mean()
+    accuracy = means.apply(lambda cell: f"{cell['all']:.3f} / {cell['seen']:.2f} / {cell['novel']:.2f}", axis=1)
+    counts = cells["n_classes"].agg(lambda found: ", ".join(f"{count:.0f}" for count in found))
+    return {
+        "discovery": _by_row(accuracy),
+        "discovery-counts": _by_row(counts[counts.index.get_level_values("label").str.contains("estimated")]),
+    }
+
+
+def _by_row(cells: pd.Series) -> pd.DataFrame:
+    wide = cells.unstack(fill_value="")
+    return wide.loc[[label for label in DISCOVERY_ROWS if label in wide.index]].rename_axis(None)
+
+
+DISCOVERY = Study("discovery", DISCOVERY_ROWS, _tables, bits=lambda data: [48 if len(data.class_names) > 10 else 24])

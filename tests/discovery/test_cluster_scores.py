@@ -5,9 +5,12 @@ from hypothesis import strategies as st
 
 from combemb_lib.discovery import (
     cluster_accuracy,
+    collection_scores,
+    correct_by_name,
     discovery_scores,
     match_clusters,
     orca_accuracy,
+    reliability,
     separately_matched_accuracy,
 )
 from tests.reference.discovery import matched_total
@@ -61,3 +64,14 @@ def test_classes_may_be_text_and_surplus_clusters_are_errors():
 def test_bad_input_is_named(truth, groups, cause):
     with pytest.raises(ValueError, match=cause):
         cluster_accuracy(truth, groups, [0])
+
+
+def test_a_seen_cluster_keeps_its_name():
+    truth, groups, confidence = [4, 4, 7, 7, 9, 9], [0, 1, 0, 0, 1, 2], [0.95, 0.5, 0.95, 0.5, 0.5, 0.5]
+    assert correct_by_name(truth, groups, [4]).tolist() == [True, False, False, False, True, False]
+    expected = {"accuracy": 1 / 3, "balanced": 1 / 3, "misnamed": 0.5, "sure": 2 / 3, "right_when_sure": 0.5}
+    assert collection_scores(truth, groups, confidence, [4]) == pytest.approx(expected | {"count_ratio": 1})
+
+
+def test_reliability_counts_each_band():
+    assert reliability([0.1, 0.3, 1.0], [True, False, True], bins=2).tolist() == [[2, 1], [0.4, 1], [1, 1]]
