@@ -13,6 +13,7 @@ from combemb_lib.discovery.kmeans import Stage
 
 GIVE_UP = 0.85  # of the best silhouette so far: below it, no better one is expected
 SMALLEST_LEAD = 0.15  # below it, groups are slices of one cloud
+APART_BONUS = 0.1  # of merit, for a stage with no such slices: only the labels' evidence outweighs it
 LOOK_ALIKE_LEAD = 0.5  # of the named classes' lead: full-sized groups that stand this far apart are classes
 EVIDENCE_WEIGHT, CHANCE_EVIDENCE = 1.5, 4.0
 LABELS_A_CLASS = (7, 30)  # with fewer, new groups can simply avoid the labels, so their absence is no evidence
@@ -33,13 +34,12 @@ def choose_stage(stages: Iterable[Stage]) -> Stage:
         asked = np.minimum([0.42 * stage.silhouette, named_lead], SMALLEST_LEAD) @ [1 - trust, trust]
         return _weakest(stage, stage.lead) >= min(asked, named_lead)
 
-    apart = list(filter(stands_apart, credible))
-    best = max(apart or credible[-1:], key=_merit)
-    for stage in apart:
+    def is_like_named(stage: Stage) -> bool:
         standing = _weakest(stage, stage.lead * np.minimum(stage.won / full_size, 1))
-        if stage is best or standing >= LOOK_ALIKE_LEAD * named_lead:
-            return stage
-    return best
+        return stands_apart(stage) and standing >= LOOK_ALIKE_LEAD * named_lead
+
+    best = max(credible, key=lambda stage: _merit(stage) + APART_BONUS * stands_apart(stage))
+    return next(stage for stage in credible if stage is best or is_like_named(stage))
 
 
 def while_promising(stages: Iterable[Stage]) -> list[Stage]:
