@@ -17,7 +17,7 @@ from combemb_lib.combemb.combinatorial import CombinatorialMethod
 from combemb_lib.combemb.head import Encoding
 from combemb_lib.combemb.metaclasses import clustered_sets, random_sets
 from combemb_lib.framework.settings import learnt
-from combemb_lib.training import Batch, Terms
+from combemb_lib.training import Batch, Batches, Terms
 
 _SPACES = ("combinatorial", "original")
 
@@ -30,6 +30,8 @@ class CombEmb(CombinatorialMethod, name="combemb"):
 
     Parameters
     ----------
+    steps
+        The length of the main stage. None takes 600, or up to 16 a seen class if the rows are many.
     batch_size
         Rows a step, half of them labelled. None takes 256, or 512 beyond 32 seen classes.
     meta_classes
@@ -46,7 +48,7 @@ class CombEmb(CombinatorialMethod, name="combemb"):
     meta_weight
         The weight of the meta-class loss.
     similarity_weight
-        alpha, the weight of the similarity loss.
+        alpha, the weight of the similarity loss. None takes 15 / kappa, so that its pull does not depend on kappa.
     consistency_weight
         beta, the weight of the consistency loss.
     positives_from
@@ -55,6 +57,7 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         What Eq. 6 compares with pi: "original" (z), or "combinatorial" (pi), as in Table 1's C→C and O→C.
     """
 
+    steps: int | None = None  # type: ignore[assignment]
     batch_size: int | None = None  # type: ignore[assignment]
     learning_rate: float = 4e-3
     meta_classes: str = "clustering"
@@ -63,7 +66,7 @@ class CombEmb(CombinatorialMethod, name="combemb"):
     pair_threshold: float | None = None
     similarity_scale: float | str | None = "auto"
     meta_weight: float = 1.0
-    similarity_weight: float = 2.0
+    similarity_weight: float | None = None
     consistency_weight: float = 12.5
     positives_from: str = "combinatorial"
     anchors_from: str = "original"
@@ -84,8 +87,10 @@ class CombEmb(CombinatorialMethod, name="combemb"):
             self.class_embeddings_ = self._train_base_classifier(inputs, labels)
             self.meta_class_sets_ = clustered_sets(self.class_embeddings_, *shape, self.subspace_width, self.seed_)
         self._sets = torch.from_numpy(self.meta_class_sets_).to(self._device)
-        size = self.batch_size or (256 if len(self.classes_) <= 32 else 512)
-        self._train(self._losses, batches=self._batches(inputs, labels, size=size))
+        batches = self._batches(inputs, labels, size=self.batch_size or (256 if len(self.classes_) <= 32 else 512))
+        epochs = self._length(batches) / batches.steps_per_epoch
+        self._trust = float(np.interp(epochs, (10, 100), (1, 0.7)))  # labelled rows met so often are known by heart
+        self._train(self._losses, batches=batches)
         self.pair_threshold_ = self.history_[-1].get("pair_threshold", self.pair_threshold)
 
     def _losses(self, batch: Batch) -> Terms:
@@ -103,16 +108,16 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         meta = losses.meta_loss(scores[:n], targets, self.temperature)
 
         compared, watched = spaces[self.positives_from], {}
-        threshold: float | Tensor | None = self.pair_threshold
-        if threshold is None:
-            threshold = watched["watch_pair_threshold"] = losses.adaptive_threshold(compared, batch.labels)
-        positives = losses.pseudo_positives(compared, n, threshold)
+        gamma: float | Tensor | None = self.pair_threshold
+        if gamma is None:
+            gamma = watched["watch_pair_threshold"] = losses.adaptive_threshold(compared, batch.labels, self._trust)
+        positives = losses.pseudo_positives(compared, n, gamma)
         similarity = losses.similarity_loss(spaces[self.anchors_from][n:], embedding, positives, self._kappa())
 
         consistency = losses.consistency_loss(self.network_["predictor"](embedding), second.embedding)
         return {
             "meta": self.meta_weight * meta,
-            "similarity": self.similarity_weight * similarity,
+            "similarity": self._alpha() * similarity,
             "consistency": self.consistency_weight * consistency,
             "watch_distinct_codes": losses.distinct_codes(scores),
             "watch_positive_share": positives.count_nonzero() / max(positives.numel(), 1),
@@ -123,6 +128,14 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         if isinstance(self.similarity_scale, str):
             return 1 + 1.5 * math.log(len(self.classes_))
         return self.n_sets_ if self.similarity_scale is None else self.similarity_scale
+
+    def _alpha(self) -> float:
+        return 15 / max(self._kappa(), 1) if self.similarity_weight is None else self.similarity_weight
+
+    def _length(self, batches: Batches) -> int:
+        if self.steps or self.epochs:
+            return super()._length(batches)
+        return max(600, min(16 * len(self.classes_), len(batches.inputs) // 32))
 
     def _heads(self, width: int) -> dict[str, nn.Module]:
         size = self.n_sets_ * self.piece_width

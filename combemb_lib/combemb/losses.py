@@ -42,10 +42,11 @@ def pseudo_positives(embedding: Tensor, n_labelled: int, threshold: float | Tens
     return positives
 
 
-def adaptive_threshold(embedding: Tensor, labels: Tensor) -> Tensor:
+def adaptive_threshold(embedding: Tensor, labels: Tensor, trust: float = 1.0) -> Tensor:
     """Ours: the gamma at which as many pairs pass as are likely to share a class, or fewer if pairs are unreliable.
 
     The labelled rows tell both: how often two rows share a class, and how often the closest pairs do.
+    `trust` below 1 discounts that precision, for a network that may know those rows by heart.
     """
     n, vectors = len(labels), unit(embedding.detach())
     cosines = vectors @ vectors.T
@@ -56,7 +57,7 @@ def adaptive_threshold(embedding: Tensor, labels: Tensor) -> Tensor:
     n_closest, n_right = _pairs_above(cosines[:n, :n]), _pairs_above(cosines[:n, :n], same)
     precision = (n_right * (n_closest <= n_same)).max() / n_same.clamp(min=1)
     classmates = 0.8 * len(vectors) * n_same / max(n * (n - 1), 1)  # of a row; 0.8 allows for the novel classes
-    wanted = torch.maximum(classmates - 1, classmates / 2) * precision.pow(3).clamp(min=0.5)
+    wanted = trust * torch.maximum(classmates - 1, classmates / 2) * precision.pow(3).clamp(min=0.5)
     return (_pairs_above(cosines[n:]) > wanted * (len(vectors) - n)).sum() / _THRESHOLDS
 
 

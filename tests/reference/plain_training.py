@@ -67,7 +67,7 @@ class PlainCombEmb(nn.Module):
         consistency = -F.cosine_similarity(self.predictor(embedding), other_view).mean()
         return (
             model.meta_weight * meta / len(scores)
-            + model.similarity_weight * similarity
+            + model._alpha() * similarity
             + model.consistency_weight * consistency
         )
 
