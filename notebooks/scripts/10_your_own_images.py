@@ -256,7 +256,7 @@ else:
 #         print(play_owner(unnamed, answers).actions.iloc[-1], "actions, against", history.actions.iloc[-1])
 # ```
 #
-# A few dozen: each class has to be typed once, and a page without a name is a little less clean.
+# Not many more. Labels that you start with mostly save you from typing each class's name once.
 # </details>
 #
 # **2.** You export a sheet, name 100 more images in the grid, and then import the sheet with one cell changed. How many
