@@ -8,6 +8,7 @@ from combemb_lib.datasets import SkippedFilesWarning
 from combemb_lib.datasets.sheets import write_sheet
 from tests.collection.helpers import edit, labels, named, pile, rows_of, type_in
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*undo brings them back")
 RELEASED = Path(__file__).parents[1] / "fixtures" / "sheets-0.1"  # written by release 0.1, for the `photos` fixture
 
 

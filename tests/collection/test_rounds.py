@@ -11,6 +11,8 @@ from combemb_lib.datasets import SkippedFilesWarning, features, load_dataset
 from combemb_lib.plots.proposals import plot_proposals, save_contact_sheets
 from tests.collection.helpers import colour, contents, edit, labels, pile, rows_of, type_in
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*undo brings them back")
+
 
 @pytest.fixture
 def run(photos, tmp_path, model):

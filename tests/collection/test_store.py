@@ -108,7 +108,8 @@ def test_format_1_opens_whole(tmp_path):
     assert photos.redo() == "named 1 image “undone”" and labels(photos)["7.png"] == "undone"
     assert [photos.undo(), photos.undo()] == ["named 1 image “undone”", "imported sheet.csv"]
     sheet = type_in(folder / "results" / "sheet.csv", ["0.png"], "")
-    assert repr(photos.import_sheet(sheet)) == "0 labels added, 0 changed, 1 removed"
+    with pytest.warns(UserWarning, match="removed 1 label"):
+        assert repr(photos.import_sheet(sheet)) == "0 labels added, 0 changed, 1 removed"
 
 
 rows, names = st.lists(st.integers(0, 4), unique=True), st.sampled_from(["wren", "Wren", "robin", None])
