@@ -42,6 +42,8 @@ class Store:
     ever_decided: the images of all steps, undone ones included.
     """
 
+    latest: int
+
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
         self.lock = threading.RLock()  # JupyterLab may run a widget's callbacks beside a running cell
@@ -147,7 +149,7 @@ class Store:
         self.done: list[Step] = []
         self.undone: list[Step] = []
         self.ever_decided: set[str] = set()
-        self.latest: int = 0
+        self.latest = 0
 
     @contextmanager
     def _connect(self, mode: str = "rw") -> Iterator[sqlite3.Connection]:
