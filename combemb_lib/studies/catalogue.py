@@ -11,6 +11,7 @@ from combemb_lib.locations import RESULTS
 from combemb_lib.storage import StrPath
 from combemb_lib.studies.ablations import ABLATIONS
 from combemb_lib.studies.base import Study, Tables
+from combemb_lib.studies.collections import Collections
 from combemb_lib.studies.discovery import DISCOVERY
 from combemb_lib.studies.plus import PLUS, STRESS
 from combemb_lib.studies.retrieval import RETRIEVAL
@@ -38,6 +39,7 @@ _ALL: list[Measurable] = [
     PLUS,
     STRESS,
     DISCOVERY,
+    Collections(),
 ]
 STUDIES = {each.name: each for each in _ALL}
 

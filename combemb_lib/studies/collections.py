@@ -20,7 +20,6 @@ from combemb_lib.locations import RESULTS
 from combemb_lib.methods import METHODS
 from combemb_lib.storage import StrPath
 from combemb_lib.studies.base import Tables
-from combemb_lib.studies.sources import choose_sources
 
 NAMED = {"five named": 5, "half named": 0.5, "three quarters named": 0.75}  # a number of classes, or a share
 LABELS_A_CLASS = 5
@@ -90,10 +89,9 @@ def collection_table(runs: pd.DataFrame, by: Sequence[str] = ("dataset", "protoc
 
 
 def published_collections(sources: Sequence[str] = (), folder: StrPath = RESULTS) -> pd.DataFrame:
-    """The published runs on the data sets `sources`, or on "all" or "none"."""
+    """The published runs on those of `sources` that have any, or on "all" or "none"."""
     runs = load_results("discovery-collections", folder)
-    chosen = choose_sources(sources, {name: name for name in runs["dataset"]}, "collections")
-    return runs[runs["dataset"].isin(chosen)]
+    return runs if list(sources) in ([], ["all"]) else runs[runs["dataset"].isin(sources)]
 
 
 class Collections:

@@ -2,27 +2,28 @@
 # # 9. Can the novel classes be clustered?
 #
 # Search needs a query. Here there is none: we want every unlabelled image put in a group, either a seen class or a new
-# one that nobody has named. This is the paper's second task. We start from k-means, give it the labels in two ways,
-# let it count the classes, and then compare the methods that the paper compares.
+# one that nobody has named. This is the paper's second task. We start from k-means, give it the labels, and then leave
+# the tidy benchmark for a collection with a long tail and a handful of labels. Last come the paper's rivals.
 #
 # **Before this:** the split ([notebook 1](01_open_set_problem.ipynb)) and the embedding
 # ([notebook 3](03_combinatorial_embedding.ipynb)). **Time:** about two minutes on two CPU cores in the quick profile,
-# which made the outputs below; seconds once the runs are cached.
+# which made the outputs below; seconds once the runs are cached. Each further rival adds up to a minute.
 
 # %% tags=["parameters"]
-dataset = "digits"  # a benchmark's name, a folder, a CSV or an .npz
+dataset = "groceries"  # or another data set's name, a folder, a CSV or an .npz
 profile = "quick"  # smoke, quick or paper
 bits = 24  # the code length of CombEmb and CombEmbPlus
-methods = ["dtc", "rankstats", "ncl", "dualrank", "orca", "gcd", "simgcd", "combemb", "combemb+"]  # and the controls
-baseline_steps = 300  # the baselines' main stage in the quick profile with no preset; 0 keeps their default
+methods = ["orca", "simgcd", "combemb", "combemb+"]  # also dtc, rankstats, ncl, dualrank, gcd, or your module.Class
+baseline_steps = 0  # 0 gives every rival its own schedule; another number shortens them, and their labels say so
 protocol = "paper"  # the paper's 75/25 split, or that of gcd or orca
-split = 0  # for the paper's protocol: a reported split (0, 1 or 2), or a list of novel classes
+split = 0  # for the paper's protocol: reported (0, 1 or 2) or seeded (3 and up), or a list of novel classes
 all_splits = False  # average over the three reported splits instead
 count_given = True  # tell the compared methods the true number of classes
 seed = 0
 preset = ""  # a named recipe, such as paper-cifar10
-settings = {}  # CombEmb's keywords, such as {"learning_rate": 2e-4}; other methods take those that they share
-published = ["cifar10-features", "cifar100-features", "cub100-features"]  # the data sets of the last section
+settings = {}  # CombEmb's keywords, and another method's under its name: {"steps": 300, "gcd": {"temperature": 1}}
+latex = {"bold_best": True, "repeat_counts": False}  # also percent, old_new, deviation and caption
+published = ["auto"]  # our results to redraw: all, none or names; auto is all beside the groceries, else none
 device = "auto"
 output_dir = ""  # for figures and tables; by default figures/, or runs/smoke/ in the smoke profile
 
@@ -35,20 +36,36 @@ from scipy.optimize import linear_sum_assignment
 from combemb_lib.cli import Parameters
 from combemb_lib.discovery import (
     cluster_accuracy,
+    correct_by_name,
     discover,
-    estimate_class_count,
-    match_clusters,
     orca_accuracy,
+    reliability,
     semi_supervised_kmeans,
     separately_matched_accuracy,
     squared_distances,
 )
-from combemb_lib.experiments import load_results, run, sweep, table
-from combemb_lib.plots import dot_plot, plot_confidence, plot_confusions, plot_new_clusters, save_figure
-from combemb_lib.studies import DISCOVERY_ROWS, comparison, select
+from combemb_lib.experiments import run, sweep, table
+from combemb_lib.plots import dot_plot, pictures_of, plot_confusions, plot_new_clusters, plot_reliability, save_figure
+from combemb_lib.studies import (
+    collection_run,
+    collection_split,
+    collection_table,
+    comparison,
+    published_collections,
+    published_runs,
+    wanted_sources,
+    wanted_splits,
+)
 
 params = Parameters(
-    globals(), methods=list, baseline_steps=int, protocol=str, all_splits=bool, count_given=bool, published=list[str]
+    globals(),
+    methods=list,
+    baseline_steps=int,
+    protocol=str,
+    all_splits=bool,
+    count_given=bool,
+    latex=dict,
+    published=list[str],
 )
 
 # %% [markdown]
@@ -120,8 +137,8 @@ assert (again == pinned).mean() > 0.999 and np.allclose(means, centres[np.unique
 # **Second, let them say what does not matter** (our addition). Images of one seen class still differ: in slant, say, or
 # in background. Let $\Sigma$ be the covariance of labelled rows around their class means. The map
 # $x \mapsto (\Sigma + \epsilon I)^{-1/2}\,x$ shrinks those directions, and novel classes tend to vary in the same
-# ways. `discover` whitens like this, keeps the widest axes, and runs semi-supervised k-means there. Last, a linear
-# classifier, fitted to the labels and the new clusters, redraws the borders. We call the whole *refined* k-means.
+# ways. `discover` whitens like this, clusters there, and lets a classifier, fitted to the labels and the new clusters,
+# draw the decision boundaries. The tables call the whole *refined* k-means.
 
 # %%
 refined = discover(features, y, n_classes, params.seed).groups
@@ -133,63 +150,86 @@ plot_confusions(steps, data.class_names, seen)
 # cells in one *column* are classes that merged; two in one *row* are a class that split. Look at the lower left block,
 # where novel images land in seen classes, and at the upper right, where the opposite happens.
 #
-# ## How many classes?
+# ## A collection as people bring one
 #
-# So far we gave away the count, which no real collection does. `estimate_class_count` prunes from many centres down to
-# the seen classes alone. The labelled rows are a sample of the seen classes, so a free centre that attracts its fair
-# share of them is only a piece of a seen class. Among the stages with no such centres, it takes the best *silhouette*,
+# So far the classes were equal in size, most were named, and we gave away their number. Now let the sizes fall to
+# eight images, name half of the classes with five labels each, and give no count.
+#
+# k-means suffers here, because it spends its centres where the rows are: it splits a large class and loses small ones.
+# So `discover` starts from an *average-linkage* tree, which merges the two groups whose rows are closest on average,
+# whatever their sizes. It cuts the tree too finely, and then dissolves the groups that stand least apart. Mostly it
+# stops at the best *silhouette*,
 #
 # $$\frac{1}{N} \sum_i \left(1 - \frac{\text{distance from } x_i \text{ to its nearest centre}}
-# {\text{distance to its second nearest}}\right).$$
+# {\text{distance to its second nearest}}\right),$$
 #
-# A good test is to remove the novel classes one by one and see whether the estimate follows.
+# but never merges groups that are as large, and about as far apart, as the named classes.
+#
+# We also score as a user would. A seen cluster keeps its name, so a novel image inside it is wrong however pure the
+# cluster is. The *class-balanced* accuracy gives each class one vote. Only the two controls are told the count.
 
 # %%
-novel = control.split.novel
-for n_novel in np.unique(np.linspace(0, len(novel), 4).round().astype(int)):
-    kept = ~np.isin(truth, novel[n_novel:])
-    estimate = estimate_class_count(features[kept], y[kept], params.seed)
-    print(f"{n_novel} novel classes present, {estimate - len(seen)} found")
+vectors = control.model.transform(data.inputs)
+pile = collection_split(data.labels, named=0.5, seed=params.seed)
+labels = ["k-means", "Semi-supervised k-means", "discover"]
+outcomes = pd.DataFrame([collection_run(vectors, data.labels, pile, label, params.seed) for label in labels])
+collection_table(outcomes, by=["label"])
 
 # %% [markdown]
-# Expect it to miss by one now and then. A class written in two styles looks like two classes, and nothing in
-# unlabelled data says otherwise. That is why [notebook 10](10_your_own_images.ipynb) lets a person review the groups.
-#
-# ## Discovery from a fitted model
-#
-# Every method has a `discover`. CombEmb's does all of the above on its learnt embedding. CombEmbPlus's does it on its
-# backbone's features, so with a frozen backbone it *is* refined k-means, and owes nothing to its codes.
-# Here it is not told the count. Each row of the sheet is a cluster that it calls new, from sure to unsure.
+# One small draw is noisy, and the last section has larger ones. Each row of the next sheet is a cluster that
+# `discover` calls new, from its most confident image to its least.
 
 # %%
-result = run(params.config(task="discovery").replace(method="combemb+", count_given=False))
-model, data, parts = result.model, result.data, result.split
-X, y, truth = data.inputs[parts.train], parts.training_labels(data.labels), data.labels[parts.train]
-labelled, seen = y >= 0, parts.seen
-scored = ~labelled & (truth >= 0)
-
-groups = model.discover(X, y)
+pile_truth, names = data.labels[pile.train], np.array([*data.class_names, None], object)
+pile_y = names[pile.training_labels(data.labels)]  # names, with None where there is no label
+model = run(params.config(task="discovery").replace(method="Refined k-means, count estimated")).model
+model.discover(data.inputs[pile.train], pile_y)
 found = model.discovery_
-print(f"{found.n_classes} classes found; {found.is_novel[~labelled].mean():.0%} of the unlabelled images are new.")
-save_figure(plot_new_clusters(X, found.clusters), params.output_dir / f"discovery_clusters_{data.name}")
+print(f"{found.n_classes} classes found, of {len(np.unique(pile_truth))}; {found.is_stray.sum()} images fit no group.")
+if found.n_classes > len(found.seen_classes):
+    sheet = plot_new_clusters(pictures_of(data)[pile.train], found.clusters)
+    display(save_figure(sheet, params.output_dir / f"discovery_clusters_{data.name}"))
 
 # %% [markdown]
-# Intruders, if any, gather on the right. The confidence under each image is its share of a softmax over the clusters,
-# tempered so that on labelled rows it averages to their accuracy. It should at least put the errors last:
+# Intruders, if any, gather on the right. A class with two looks may be two groups, and look-alikes may be one: nothing
+# in unlabelled data says otherwise. That is why [notebook 10](10_your_own_images.ipynb) lets a person review them.
+#
+# ## Does 0.9 mean nine in ten?
+#
+# The confidence compares an image's distance to its own cluster with that to the nearest rival. It is lowered where a
+# cluster's labelled images are no fair sample of it. A *reliability diagram* checks such a number: sort the seen names
+# that were given into bands of confidence, and count how many are right. We pool five draws.
 
 # %%
-class_of = match_clusters(truth[scored], groups[scored])
-correct = np.array([class_of.get(cluster) for cluster in groups[scored]]) == truth[scored]
-plot_confidence(found.confidence[scored], correct, ~np.isin(truth[scored], seen))
+bands = {}
+for named, title in (0.5, "half of the classes named"), (2, "two classes named"):
+    for draw in range(1 if params.profile == "smoke" else 5):
+        drawn = collection_split(data.labels, named, draw)
+        known = drawn.training_labels(data.labels)
+        clusters = discover(vectors[drawn.train], np.where(known < 0, -1, drawn.seen.searchsorted(known)))
+        right = correct_by_name(data.labels[drawn.train], clusters.groups, drawn.seen)
+        given = (known < 0) & (clusters.groups < clusters.n_seen)
+        bands[title] = bands.get(title, 0) + reliability(clusters.confidence[given], right[given], bins=5)
+save_figure(plot_reliability(bands), params.output_dir / f"discovery_reliability_{data.name}")
 
 # %% [markdown]
-# Both curves fall towards the right, so a reviewer should start with the least sure images. The clusters also accept
-# images that arrive later. The split's queries were never trained on:
+# Points under the diagonal are overconfident. They come from a novel class that looks just like a named one and shares
+# its cluster, which no distance can reveal.
+#
+# ## Images that arrive later
+#
+# `classify` gives a later image a seen class's name, or `None` for "none of these". `novelty` ranks images by how badly
+# they fit every seen class. Here are the images that the collection left out.
 
 # %%
-later = parts.query
-assigned = np.array([class_of.get(cluster) for cluster in found.predict(data.inputs[later])])
-print(f"{np.mean(assigned == data.labels[later]):.3f} of {len(later):,} later images join the cluster of their class.")
+if len(pile.query):
+    answers, confidence = found.classify(data.inputs[pile.query])
+    later = pd.DataFrame(
+        {"true name": names[data.labels[pile.query]], "novelty": found.novelty(data.inputs[pile.query])}
+    )
+    later["given its name"], later["none of these"] = answers == later["true name"], pd.isna(answers)
+    kind = np.where(np.isin(data.labels[pile.query], pile.seen), "of a named class", "of another class")
+    display(later.groupby(kind)[["given its name", "none of these", "novelty"]].mean().round(2))
 
 # %% [markdown]
 # ## The paper's rivals
@@ -207,23 +247,23 @@ print(f"{np.mean(assigned == data.labels[later]):.3f} of {len(later):,} later im
 # | SimGCD (later than the paper) | GCD, plus one view's prediction as the other's target | a head |
 #
 # **The paper** starts them all from a ResNet-18 pre-trained with SimCLR; `profile = "paper"` does that, and needs a
-# GPU. **Here** each trains the same small network for a few seconds. The first four were designed for unlabelled data
-# that is all novel; [docs/discovery.md](../docs/discovery.md) says how we extend them.
+# GPU. **Here** each trains the same small network, at its own schedule, on the tidy split of the first section. The
+# first four were designed for unlabelled data that is all novel; [docs/discovery.md](../docs/discovery.md) says how we
+# extend them. CombEmb applies `discover` to its learnt embedding. CombEmbPlus applies it to its backbone's features,
+# so with a frozen backbone it owes nothing to its codes, and differs from refined k-means only in that the control
+# first scales the rows to unit length.
 
 # %%
 data, parts = params.config(task="discovery").load()
-splits = [0, 1, 2] if params.all_splits else [params.split]
+splits = wanted_splits(params.split, params.all_splits)
 runs = sweep(comparison(params.config(task="discovery"), params.methods, params.baseline_steps, splits), strict=True)
-scores = table(runs, ["all", "seen", "novel", "nmi", "ari"], columns="count_given")
-scores.save(params.output_dir / f"discovery_{data.name}")
+scores = table(runs, ["all", "seen", "novel", "balanced_all", "nmi", "ari"], columns="count_given")
+scores.save(params.output_dir / f"discovery_{data.name}", **params.latex)
 
 # %% [markdown]
-# Read the trained methods against the three k-means rows, which train nothing. One short run on one split is noisy: a
-# single merged class costs about a tenth. The matrices show such accidents at a glance (up to 20 classes).
-#
-# To stay short, this lesson stops the baselines after 300 steps. That hurts RankStats and DualRank most, whose heads
-# have not yet parted the novel numerals from seen ones. With `baseline_steps = 0` they run their 2,000 steps, and every
-# method then beats plain k-means on each of the three splits.
+# Read the trained methods against the three k-means rows, which learn no embedding.
+# One run on one split is noisy, since a single merged class costs much. The matrices show such accidents at a glance
+# (up to 20 classes).
 
 # %%
 if "confusion" in runs:
@@ -242,54 +282,73 @@ if "confusion" in runs:
 # not the paper's conditions, and we hold none of its discovery numbers.
 
 # %%
-real = select(load_results("discovery", datasets=params.published), DISCOVERY_ROWS)
-table(real, ["all", "seen", "novel"], columns="dataset").save(params.output_dir / "discovery_accuracy")
-
-# %%
-overall = table(real.rename(columns={"all": "accuracy"}), "accuracy", columns="dataset")
-save_figure(dot_plot(overall), params.output_dir / "discovery_accuracy")
-
-# %% [markdown]
-# SimGCD leads on all three, narrowly. With 100 classes it is the only trained method ahead of refined k-means;
-# CombEmbPlus ties with that because it is the same procedure. Compare RankStats with NCL, which shares its trainer:
-# on features this good, a cosine picks pairs better than the largest coordinates do. Last, the estimated counts:
-
-# %%
-table(real[~real["count_given"]], "n_classes", columns="dataset")
+sources = wanted_sources(params.published, params.dataset)
+real = published_runs("discovery", sources)
+if len(real):
+    accuracies = table(real, ["all", "seen", "novel"], columns="dataset")
+    display(accuracies.save(params.output_dir / "discovery_accuracy_published", **params.latex))
+    overall = dot_plot(table(real, "all", columns="dataset"))
+    display(save_figure(overall, params.output_dir / "discovery_accuracy_published"))
 
 # %% [markdown]
-# The truth is 10, 100 and 100. With many classes the estimate runs a few short, as look-alike novel classes merge.
-#
+# Compare RankStats with NCL, which shares its trainer: on features this good, a cosine picks pairs better than the
+# largest coordinates do. And here are long-tailed collections drawn from larger data sets, with the reliability of the
+# names that `discover` gave in them.
+
+# %%
+collections = published_collections(sources)
+if len(collections):
+    display(collection_table(collections[collections["protocol"] != "three quarters named"]))
+    pooled = collections[collections["label"] == "discover"].groupby("dataset")["reliability"].sum()
+    display(save_figure(plot_reliability(dict(pooled)), params.output_dir / "discovery_reliability_published"))
+
+# %% [markdown]
 # ## Takeaways
 #
 # - A clustering score depends on its matching. Name the protocol, and say whether the count was given.
-# - Labels of seen classes help with novel ones: they anchor centres, and they show which differences to ignore.
-# - On strong features, k-means that uses the labels well is hard to beat. Keep it in the table.
+# - Labels of seen classes help with novel ones: they anchor centres, show which differences to ignore, and say how
+#   fine a class is.
+# - Methods that expect equal classes do well on benchmarks and badly on a long tail. Test on both.
 # - An estimated count is a proposal. Look at the groups before believing it.
 #
 # ## Exercises
 #
-# 1. Predict what one cluster too many does to the novel accuracy, then try
-#    `cluster_accuracy(truth[scored], discover(features, y, n_classes + 1).groups[scored], seen)`. And one too few?
+# Predict first, then run.
 #
-#    <details><summary>Answer</summary>
+# **1.** Which costs more novel accuracy, one cluster too many or one too few?
 #
-#    One too many usually splits a class, and only its smaller part is lost. One too few loses a whole novel class,
-#    a third of the novel accuracy on digits. So too many is the cheaper mistake, and a reviewer can undo it.
-#    </details>
+# <details><summary>Answer</summary>
 #
-# 2. Can separate matchings ever give a lower "all" than the joint one? Compare them on `plain[scored]`.
+# ```python
+# for count in n_classes - 1, n_classes, n_classes + 1:
+#     print(count, cluster_accuracy(truth[scored], discover(features, y, count).groups[scored], seen))
+# ```
 #
-#    <details><summary>Answer</summary>
+# One too few loses a whole novel class. One too many usually splits a class, and only its smaller part is lost. So too
+# many is the cheaper mistake, and a reviewer can undo it.
+# </details>
 #
-#    No. The joint matching, cut in two, is one of the options that the separate matchings choose from.
-#    </details>
+# **2.** Can separate matchings ever give a lower "all" than the joint one?
 #
-# 3. Keep one label a class: `few = np.where(np.isin(np.arange(len(y)), np.unique(y, return_index=True)[1]), y, -1)`.
-#    Does `discover(features, few, n_classes)` still gain from whitening?
+# <details><summary>Answer</summary>
 #
-#    <details><summary>Answer</summary>
+# ```python
+# joint, separate = (score(truth[scored], plain[scored], seen) for score in list(protocols.values())[:2])
+# assert separate.all >= joint.all
+# ```
 #
-#    Not from the labels. One image shows nothing of how a class varies, so $\Sigma$ is zero and every direction is
-#    scaled alike. Only the cut to the widest axes and the final classifier remain.
-#    </details>
+# No. The joint matching, cut in two, is one of the options that the separate matchings choose from.
+# </details>
+#
+# **3.** Keep one label a class. Can `discover` still learn which differences to ignore?
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# few = np.where(np.isin(np.arange(len(y)), np.unique(y, return_index=True)[1]), y, -1)
+# print(cluster_accuracy(truth[scored], discover(features, few, n_classes).groups[scored], seen))
+# ```
+#
+# Not from the labels, since one image shows nothing of how a class varies. But an image and its nearest neighbours are
+# usually of one class, and their differences go into $\Sigma$ too.
+# </details>

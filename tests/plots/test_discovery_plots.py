@@ -1,7 +1,7 @@
 import numpy as np
 
 from combemb_lib.discovery import Clusters
-from combemb_lib.plots.discovery import plot_confidence, plot_confusions, plot_new_clusters
+from combemb_lib.plots.discovery import plot_confidence, plot_confusions, plot_new_clusters, plot_reliability
 from combemb_lib.plots.style import png_bytes
 
 
@@ -23,3 +23,8 @@ def test_new_clusters_run_from_sure_to_unsure():
 def test_confidence_curves_keep_the_surest_first():
     figure = plot_confidence(np.array([0.2, 0.9, 0.5]), np.array([False, True, True]), np.array([True, True, False]))
     assert [line.get_ydata().tolist() for line in figure.axes[0].lines] == [[1], [1, 0.5]]
+
+
+def test_reliability_leaves_out_thin_bands():
+    figure = plot_reliability({"a": np.array([[3, 20], [0.6, 18], [3, 10]])})
+    assert figure.axes[0].lines[-1].get_xydata().tolist() == [[0.9, 0.5]] and png_bytes(figure)
