@@ -8,7 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from combemb_lib.devices import resolve_device
+from combemb_lib.int8 import Int8Transformer
+
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
+DINOV2_INT8 = f"{DINOV2}+int8"  # several times as fast on a CPU, with slightly different features
 BUILT_IN = ("adapter", "small", "vgg", "alexnet", "resnet18", "cifar-resnet18")
 SMALL_IMAGE_SIDE = 64  # grey images up to this size are taken for symbols, such as digits
 _SMALLEST_PHOTOGRAPH = 32
@@ -58,8 +62,18 @@ class Backbone(nn.Module):
         self.early.requires_grad_(False)
 
 
+def fastest_dinov2(device: str | torch.device = "auto") -> str:
+    """The default frozen backbone for photographs: in 8 bits on a CPU, and in float32 on a GPU."""
+    return DINOV2_INT8 if resolve_device(device).type == "cpu" else DINOV2
+
+
 def choose_backbone(
-    requested: str | nn.Module, input_shape: Sequence[int], frozen: bool | None, pretrained: bool, trains: bool
+    requested: str | nn.Module,
+    input_shape: Sequence[int],
+    frozen: bool | None,
+    pretrained: bool,
+    trains: bool,
+    device: str | torch.device = "auto",
 ) -> tuple[str | nn.Module | None, bool]:
     """The backbone that a method gets, never "auto", and whether it is frozen. `trains`: whether the method can."""
     if isinstance(requested, nn.Module):
@@ -72,8 +86,13 @@ def choose_backbone(
         from_scratch = "small" if trains and not frozen else "pixels"
         side, in_colour = max(input_shape[:2]), input_shape[2] == 3
         is_photograph = side > SMALL_IMAGE_SIDE or (in_colour and side >= _SMALLEST_PHOTOGRAPH)
-        name = DINOV2 if pretrained and is_photograph else from_scratch
+        dinov2 = DINOV2 if trains and frozen is False else fastest_dinov2(device)
+        name = dinov2 if pretrained and is_photograph else from_scratch
     if name == "pixels" or not trains:
+        return name, True
+    if DINOV2_INT8 in name:
+        if frozen is False:
+            raise ValueError(f"backbone={name!r} cannot be trained. Leave it frozen, or use backbone={DINOV2!r}.")
         return name, True
     is_pretrained_timm = pretrained and name.partition("@")[0] not in BUILT_IN
     return name, is_pretrained_timm if frozen is None else frozen
@@ -110,6 +129,9 @@ def _named(source: str, input_shape: Sequence[int], pretrained: bool) -> Backbon
             resnet.conv1, resnet.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
             return _resnet18(resnet, Standardise(*_CIFAR, size))
     size = size or (224 if "dinov2" in name else None)  # timm's 518 pixels would cost five times as much
+    if name == DINOV2_INT8:
+        model = _timm(DINOV2, pretrained, img_size=size)
+        return Backbone([Standardise(*_IMAGENET, size)], Int8Transformer(model), None, model.embed_dim)
     return _from_timm(name, size, input_shape, pretrained)
 
 

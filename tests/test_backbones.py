@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from combemb_lib import CombEmb
-from combemb_lib.backbones import DINOV2, build_backbone, choose_backbone
+from combemb_lib.backbones import DINOV2, DINOV2_INT8, build_backbone, choose_backbone
 
 
 @pytest.mark.parametrize(
@@ -34,12 +34,22 @@ def test_the_modified_vgg_has_the_published_size():
         ((5,), ("adapter", False), (None, False)),
         ((28, 28, 1), ("small", False), ("pixels", True)),
         ((8, 8, 3), ("small", False), ("pixels", True)),
-        ((32, 32, 3), (DINOV2, True), (DINOV2, True)),
-        ((96, 96, 1), (DINOV2, True), (DINOV2, True)),
+        ((32, 32, 3), (DINOV2_INT8, True), (DINOV2_INT8, True)),
+        ((96, 96, 1), (DINOV2_INT8, True), (DINOV2_INT8, True)),
     ],
 )
 def test_what_auto_becomes(shape, trained, control):
-    assert [choose_backbone("auto", shape, None, True, trains) for trains in (True, False)] == [trained, control]
+    chosen = [choose_backbone("auto", shape, None, True, trains, "cpu") for trains in (True, False)]
+    assert chosen == [trained, control]
+
+
+def test_auto_keeps_float32_on_a_gpu_and_for_fine_tuning(monkeypatch):
+    monkeypatch.setattr("combemb_lib.backbones.resolve_device", torch.device)
+    assert choose_backbone("auto", (96, 96, 3), None, True, True, "cuda") == (DINOV2, True)
+    assert choose_backbone("auto", (96, 96, 3), False, True, True, "cpu") == (DINOV2, False)
+    assert choose_backbone(DINOV2_INT8, (96, 96, 3), None, True, True, "cuda") == (DINOV2_INT8, True)
+    with pytest.raises(ValueError, match="cannot be trained"):
+        choose_backbone(DINOV2_INT8, (96, 96, 3), False, True, True, "cpu")
 
 
 def test_a_module_is_copied():

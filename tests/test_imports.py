@@ -14,6 +14,7 @@ ROOMS = [
     "storage",
     "identity",
     "devices",
+    "int8",
     "backbones",
     "datasets",
     "retrieval",

@@ -168,7 +168,9 @@ class Method(Storable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     # The shared machinery.
 
     def _choose_backbone(self) -> tuple[str | nn.Module | None, bool]:
-        return choose_backbone(self.backbone, self.input_shape_, frozen=True, pretrained=True, trains=False)
+        return choose_backbone(
+            self.backbone, self.input_shape_, True, pretrained=True, trains=False, device=self.device
+        )
 
     def _run_fit(self, inputs: Inputs, labels: np.ndarray, callback: Callback | None, checkpoints: Checkpoints) -> None:
         self._fit(self._frozen_features(inputs), labels)

@@ -205,7 +205,9 @@ class NeuralMethod(Method):
         check_choice("For these inputs, augment", self.augment, ["auto", *usable])
 
     def _choose_backbone(self) -> tuple[str | nn.Module | None, bool]:
-        return choose_backbone(self.backbone, self.input_shape_, self.frozen, self.pretrained, trains=True)
+        return choose_backbone(
+            self.backbone, self.input_shape_, self.frozen, self.pretrained, trains=True, device=self.device
+        )
 
     def _sees_views_of_images(self) -> bool:
         has_network = len(self.input_shape_) == 3 and self.backbone_ != "pixels"
