@@ -158,7 +158,8 @@ pd.DataFrame([scores for _, scores in runs.values()], index=list(runs)).round(2)
 
 # %% [markdown]
 # **Collapse** is the loud failure. With a low $\gamma$, wrong pairs are pulled together, which makes more wrong pairs.
-# The last two panels give it away: the codes dwindle, and the share of pairs stays far above $1/C$.
+# The last panel gives it away: the share of pairs is far above $1/C$. The codes need not all become one, since the
+# labels resist, but $L_\text{sim}$ no longer tells classes apart.
 #
 # **Merging** is the quiet one. With labels alone the curves can look fine and seen classes are found, while novel
 # classes take the codes of seen ones. Only the novel score shows it plainly, and your own data will not give you
@@ -166,7 +167,7 @@ pd.DataFrame([scores for _, scores in runs.values()], index=list(runs)).round(2)
 #
 # | You see | It means | Try, in the library's words |
 # |---|---|---|
-# | Few codes, and most pairs above $\gamma$ | Collapse | A higher `pair_threshold` or a lower `consistency_weight` |
+# | Most pairs above $\gamma$, or very few codes | Collapse | A higher `pair_threshold` or a lower `consistency_weight` |
 # | The share of pairs settles higher than $1/C$ | Classes are merging | A higher `similarity_weight` |
 # | Almost no pairs, and almost a code an image | Nothing has gathered yet | More `steps` |
 # | Training stops: the loss is not finite | The weights diverged | A lower `learning_rate` |
