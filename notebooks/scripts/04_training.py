@@ -167,7 +167,7 @@ pd.DataFrame([scores for _, scores in runs.values()], index=list(runs)).round(2)
 #
 # | You see | It means | Try, in the library's words |
 # |---|---|---|
-# | Most pairs above $\gamma$, or very few codes | Collapse | A higher `pair_threshold` or a lower `consistency_weight` |
+# | Most pairs above $\gamma$, or few codes | Collapse | A higher `pair_threshold` or a lower `consistency_weight` |
 # | The share of pairs settles higher than $1/C$ | Classes are merging | A higher `similarity_weight` |
 # | Almost no pairs, and almost a code an image | Nothing has gathered yet | More `steps` |
 # | Training stops: the loss is not finite | The weights diverged | A lower `learning_rate` |
