@@ -9,22 +9,25 @@ from pathlib import Path
 
 import torch
 
+from combemb_lib.devices import describe_device
 from combemb_lib.experiments import load_arrays, publish_arrays
 from combemb_lib.locations import CHECKOUT, RESULTS
 from combemb_lib.storage import atomic_path
 from combemb_lib.studies.timings import load_timings, timing_table
 from tests.speed.bench import Bench
 from tests.speed.everyday import class_count, folder, imports, loading, notebooks, tsne, widgets
-from tests.speed.retrieval import evaluation, search
-from tests.speed.training import cpu_step, fit, gpu_step, method_steps
+from tests.speed.retrieval import evaluation, growth, search
+from tests.speed.training import cpu_step, fit, gpu_step, many_classes, method_steps
 
 USUAL = [
     gpu_step,
     cpu_step,
     evaluation,
     search,
+    growth,
     folder,
     fit,
+    many_classes,
     imports,
     loading,
     method_steps,
@@ -67,11 +70,10 @@ def main():
 
 
 def conditions(bench):
-    processor = torch.cpu.get_capabilities().get("cpu_name", "CPU")
     card = [torch.cuda.get_device_name()] if torch.cuda.is_available() else []
     sources = {"features": bench.features_file, "images": bench.images_file}
     return {
-        "hardware": ", ".join([processor, f"threads: {torch.get_num_threads()}", *card, f"torch {torch.__version__}"]),
+        "hardware": ", ".join([describe_device("cpu"), *card, f"torch {torch.__version__}"]),
         "data": ", ".join(Path(source).stem if source else f"synthetic {kind}" for kind, source in sources.items()),
     }
 

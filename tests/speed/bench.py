@@ -28,10 +28,7 @@ class Bench:
         if self.features_file:
             data = load_dataset(self.features_file)
             return data.inputs, data.labels
-        rng = np.random.default_rng(0)  # ten overlapping classes in a 48-dimensional part of the space
-        labels = np.arange(60_000) % 10
-        latent = 0.55 * rng.normal(size=(10, 48))[labels] + rng.normal(size=(60_000, 48))
-        return (latent @ rng.normal(size=(48, 384)) + rng.normal(size=(60_000, 384))).astype(np.float32), labels
+        return synthetic_features(60_000, n_classes=10)
 
     def features(self, count, seed=0):
         """Rows and labels. If the source has too few, each row blends two of a class, keeping its mean and spread."""
@@ -55,13 +52,23 @@ class Bench:
         patterns = rng.integers(64, size=(10, 4, 4, 3), dtype=np.uint8).repeat(8, 1).repeat(8, 2)
         return patterns[labels] + rng.integers(192, size=(count, 32, 32, 3), dtype=np.uint8), labels
 
+    def shortened(self, model):
+        """In a rehearsal, `model` trains for a few steps only."""
+        return model.set_params(steps=self.size(600, 10)) if self.scale < 1 and hasattr(model, "steps") else model
+
     def trained(self, method, bits):
         """`method` with its defaults, fitted once on the training part of 60,000 rows."""
         if (method, bits) not in self.models:
-            model = METHODS[method](bits=bits)
-            model.set_params(steps=self.size(model.steps, 10))
+            model = self.shortened(METHODS[method](bits=bits))
             self.models[method, bits] = model.fit(*training_part(*self.features(self.size(60_000, 2000))))
         return self.models[method, bits]
+
+
+def synthetic_features(count, n_classes, separation=0.55):
+    """Overlapping classes in a 48-dimensional part of a 384-dimensional space, and their labels."""
+    rng, labels = np.random.default_rng(0), np.arange(count) % n_classes
+    latent = separation * rng.normal(size=(n_classes, 48))[labels] + rng.normal(size=(count, 48))
+    return (latent @ rng.normal(size=(48, 384)) + rng.normal(size=(count, 384))).astype(np.float32), labels
 
 
 def split_of(labels):

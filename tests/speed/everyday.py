@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from combemb_lib import load_dataset
-from combemb_lib.backbones import DINOV2
+from combemb_lib.backbones import DINOV2, fastest_dinov2
 from combemb_lib.cli import notebooks as kit_notebooks
 from combemb_lib.collection import Collection, write_demonstration
 from combemb_lib.datasets.features import frozen_features
@@ -22,16 +22,17 @@ from combemb_lib.devices import resolve_device
 from combemb_lib.discovery import estimate_class_count
 from combemb_lib.experiments import Config, run
 from combemb_lib.methods import CombEmb
+from combemb_lib.retrieval import mean_average_precision
 from combemb_lib.studies.snapshots import tsne_snapshot
 from tests.speed.bench import agree, alone, split_of, timed, training_part, versus
 
 
 def folder(bench):
-    """Embedding JPEG files with DINOv2-S, whose weights this downloads once. Loading the network is not timed."""
+    """Embedding the groceries as JPEG files. DINOv2-S is downloaded once, and loading it is not timed."""
     import timm
     from torchvision import datasets, transforms
 
-    device, rng, count = resolve_device(), np.random.default_rng(0), bench.size(48, 2)
+    device, groceries = resolve_device(), load_dataset("groceries")
     network = timm.create_model(DINOV2, pretrained=True, num_classes=0, img_size=224).eval().to(device)
     resize = transforms.Resize((224, 224), transforms.InterpolationMode.BICUBIC)
     standardise = transforms.Normalize(network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
@@ -43,20 +44,38 @@ def folder(bench):
         return torch.cat([network(images.to(device)) for images, _ in loader]).cpu().numpy()
 
     def ours(root):
-        return frozen_features(load_dataset(root).inputs, DINOV2)
+        return frozen_features(load_dataset(root).inputs, fastest_dinov2(device))
 
-    for size, n_files in [((300, 300), 2), ((500, 375), count), ((4000, 3000), count)]:
-        root = bench.scratch / f"photographs-{size[0]}"
+    def write(size, n_files):
+        root, rows = bench.scratch / f"photographs-{size[0]}", np.linspace(0, len(groceries) - 1, n_files, dtype=int)
         (root / "class").mkdir(parents=True)
-        for number in range(n_files):
-            picture = Image.fromarray(rng.integers(256, size=(24, 32, 3), dtype=np.uint8)).resize(size)
-            picture.save(root / "class" / f"{number:04}.jpg", quality=92)
+        for row in rows:
+            Image.fromarray(groceries.pictures[row]).resize(size).save(root / "class" / f"{row:04}.jpg", quality=92)
+        return root, groceries.labels[rows]
+
+    warm_up, _ = write((300, 300), 2)
+    plain(warm_up), ours(warm_up)
+    for size, n_files in [((500, 375), bench.size(300, 4)), ((4000, 3000), bench.size(32, 2))]:
+        root, labels = write(size, n_files)
         (plain_seconds, theirs), (seconds, features) = timed(plain, root), timed(ours, root)
-        if size != (300, 300):  # the first folder only warms both networks up
-            check = agree("cosine", (normalize(features) * normalize(theirs)).sum(1), 1, 0.01)
-            check += f"; a second run takes {timed(ours, root)[0]:.2f} s"
-            case = f"Embedding {n_files} JPEG files of {size[0]} × {size[1]}"
-            yield versus(case, seconds, "timm with a DataLoader", plain_seconds, 1, check)
+        features, theirs = normalize(features), normalize(theirs)
+        check = agree("mean cosine", (features * theirs).sum(1).mean(), 1, 0.02)
+        if n_files >= 300:  # fewer give too noisy an mAP
+            check += "; " + agree("mAP", _map_among(features, labels), _map_among(theirs, labels), 0.005)
+        check += f"; a second run takes {timed(ours, root)[0]:.2f} s"
+        case = f"Embedding {n_files} JPEG files of {size[0]} × {size[1]}"
+        speed_up = 2 if device.type == "cpu" else 1
+        yield versus(case, seconds, "timm with a DataLoader", plain_seconds, speed_up, check)
+
+
+def _map_among(features, labels):
+    """The mAP of each image searching all the others."""
+    others = ~np.eye(len(labels), dtype=bool)
+    scores = features @ features.T
+    has_a_match = np.flatnonzero(np.bincount(labels)[labels] > 1)
+    return np.mean(
+        [mean_average_precision(scores[[n]][:, others[n]], labels[[n]], labels[others[n]]) for n in has_a_match]
+    )
 
 
 def imports(bench):
@@ -114,9 +133,8 @@ def _redraw(widget):
 
 def _widgets(bench, factor):
     """Each widget at its lesson's size, times `factor`."""
-    from combemb_lib.lessons.toy import toy_classes
-    from combemb_lib.widgets import explorers
-    from combemb_lib.widgets.search import search_explorer
+    from combemb_lib.lessons import explorers, toy_classes
+    from combemb_lib.widgets import search_explorer
 
     digits, rng = load_dataset("digits"), np.random.default_rng(0)
     rows = np.arange(len(digits.labels) * factor) % len(digits.labels)
@@ -142,7 +160,7 @@ def notebooks(bench):
     """Each notebook in order, in the quick profile. Later ones reuse the runs that earlier ones cached."""
     total, parameters = 0.0, {} if bench.scale == 1 else {"profile": "smoke"}
     for source in kit_notebooks.find([]):
-        own = {name: value for name, value in parameters.items() if name in kit_notebooks.parameter_names(source)}
+        own = {name: value for name, value in parameters.items() if name in kit_notebooks.default_parameters(source)}
         seconds, _ = timed(kit_notebooks.execute, source, bench.scratch / source.name, own, cwd=bench.scratch)
         total += seconds
         yield alone(f"Notebook {source.stem}", seconds)

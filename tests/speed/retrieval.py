@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from combemb_lib.retrieval import Index, evaluate_codes
 from tests.reference.retrieval import GivenCodes, argsort_map
-from tests.speed.bench import agree, split_of, timed, versus
+from tests.speed.bench import agree, alone, split_of, timed, versus
 
 
 def evaluation(bench):
@@ -43,12 +43,31 @@ def search(bench):
     trained_codes = np.concatenate([[model.encode(chunk) for model in models] for chunk in chunks], axis=1)
     queries = bench.features(256, seed=11)[0]
     for model, codes in zip(models, trained_codes, strict=True):
-        yield from _search(_describe(model, codes), model.score_tables(queries), codes, speed_up=2)
+        yield from _search(_describe(model, codes), model.score_tables(queries), codes, fast_scan_speed_up=1)
     tables, codes = rng.normal(size=(256, 24, 4)).astype(np.float32), rng.integers(4, size=(count, 24), dtype=np.uint8)
-    yield from _search("uniform 48-bit codes", tables, codes, speed_up=1)
+    yield from _search("uniform 48-bit codes", tables, codes, fast_scan_speed_up=None)
 
 
-def _search(codes_name, tables, codes, speed_up):
+def growth(bench):
+    """One `add` and then a top-100 search, in an index of a million uniform 48-bit codes with paths."""
+    count, n_added, rng = bench.size(1_000_000, 10_000), bench.size(5000, 20), np.random.default_rng(0)
+    codes = rng.integers(4, size=(count + n_added, 24), dtype=np.uint8)
+    tables = rng.normal(size=(n_added, 1, 24, 4)).astype(np.float32)
+    index = Index(GivenCodes(4), codes[:count], paths=(f"{row}.jpg" for row in range(count)))
+    index.search(tables[:32, 0], 100)  # sorts the codes, and loads the compiled loop
+
+    def add_and_search(table):
+        index.add(codes[len(index)][None], "new.jpg")
+        return index.search(table, 100)[1]
+
+    times, found = zip(*(timed(add_and_search, table) for table in tables), strict=True)
+    check = agree("results", found[-1], Index(GivenCodes(4), codes).search(tables[-1], 100)[1], 0)
+    check += f"; mean of {n_added:,}, the slowest {1e3 * max(times):.0f} ms"
+    seconds = float(np.mean(times))
+    yield alone(f"One add and a search, {count:,} codes", seconds, target="10 ms", met=seconds <= 0.01, check=check)
+
+
+def _search(codes_name, tables, codes, fast_scan_speed_up):
     import faiss
 
     index, flat = Index(GivenCodes(4), codes), tables.reshape(len(tables), -1)
@@ -64,19 +83,19 @@ def _search(codes_name, tables, codes, speed_up):
         case = f"Top 100 of {len(codes):,} {manner}, {codes_name}"
         (seconds, scores, _), (exact_seconds, exact_scores, _) = per_query(index, tables), per_query(exact, flat)
         check = agree("scores", scores, exact_scores, 1e-4)
-        yield versus(case, seconds, "Faiss IndexPQ", exact_seconds, speed_up, check)
+        yield versus(case, seconds, "Faiss IndexPQ", exact_seconds, 2, check)
         if size > 1:
             fast_seconds, _, rows = per_query(fast_scan, flat)
             true_scores = np.take_along_axis(tables, codes[rows].swapaxes(1, 2), axis=2).sum(axis=1)
             check = f"approximate: {np.mean(true_scores >= scores[:, -1:] - 1e-4):.0%} of its results are right"
-            yield versus(case, seconds, "Faiss IndexPQFastScan", fast_seconds, None, check)
+            yield versus(case, seconds, "Faiss IndexPQFastScan", fast_seconds, fast_scan_speed_up, check)
 
 
 def _fast_scan(faiss, codes):
-    """Faiss's approximate scan, which needs 4-bit sub-quantisers: two digits each."""
-    n_pairs, digits = codes.shape[1] // 2, np.arange(16)[:, None] // [1, 4] % 4
+    """Faiss's approximate scan, which needs 4-bit sub-quantisers: two subcodes each."""
+    n_pairs, subcodes = codes.shape[1] // 2, np.arange(16)[:, None] // [1, 4] % 4
     index = faiss.IndexPQ(8 * n_pairs, n_pairs, 4, faiss.METRIC_INNER_PRODUCT)
-    faiss.copy_array_to_vector(np.tile(np.eye(4, dtype=np.float32)[digits].ravel(), n_pairs), index.pq.centroids)
+    faiss.copy_array_to_vector(np.tile(np.eye(4, dtype=np.float32)[subcodes].ravel(), n_pairs), index.pq.centroids)
     index.is_trained = True
     index.add_sa_codes(Index(GivenCodes(4), codes).codes)
     fast_scan = faiss.IndexPQFastScan(index)

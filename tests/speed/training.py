@@ -17,7 +17,16 @@ from combemb_lib.methods import METHODS, PQ, NeuralMethod
 from combemb_lib.training import Batch
 from combemb_lib.training.augment import as_float
 from tests.reference import plain_training
-from tests.speed.bench import agree, alone, novel_map, seconds_per_step, timed, training_part, versus
+from tests.speed.bench import (
+    agree,
+    alone,
+    novel_map,
+    seconds_per_step,
+    synthetic_features,
+    timed,
+    training_part,
+    versus,
+)
 
 
 def cpu_step(bench):
@@ -67,7 +76,7 @@ def _against_plain_loop(case, model, seconds, inputs, labels, steps, speed_up):
     terms = model._losses(Batch(list(views), known, torch.arange(16), torch.zeros(())))
     ours = sum(term.item() for name, term in terms.items() if not name.startswith("watch_"))
     check = agree("loss", ours, plain.loss(*views, known).item(), 0.1 if plain.sets.is_cuda else 1e-3)
-    return versus(case, seconds, f"the usual loop, {2 * workers} workers", tried[workers], speed_up, check)
+    return versus(case, seconds, f"a plain PyTorch loop, {2 * workers} workers", tried[workers], speed_up, check)
 
 
 def fit(bench):
@@ -89,8 +98,7 @@ def _fit(bench, count):
     features, truth = bench.features(count)
     inputs, labels = training_part(features, truth)
     features, truth = features[:60_000].copy(), truth[:60_000]  # frees all but the rows that are scored
-    model = CombEmbPlus(device="cpu")
-    seconds, _ = timed(model.set_params(steps=bench.size(model.steps, 10)).fit, inputs, labels)
+    seconds, model = timed(bench.shortened(CombEmbPlus(device="cpu")).fit, inputs, labels)
     if sys.platform == "linux":  # there, getrusage would count the parent's memory too
         with open("/proc/self/status") as status:
             peak = next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
@@ -98,6 +106,16 @@ def _fit(bench, count):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     control = PQ().fit(inputs[:60_000])
     return len(inputs), seconds, peak / 1e9, novel_map(model, features, truth), novel_map(control, features, truth)
+
+
+def many_classes(bench):
+    """`CombEmbPlus.fit` on the CPU, on 100 synthetic classes whatever the other items' data."""
+    features, truth = synthetic_features(bench.size(60_000, 2000), n_classes=100, separation=0.8)
+    inputs, labels = training_part(features, truth)
+    seconds, model = timed(bench.shortened(CombEmbPlus(bits=48, device="cpu")).fit, inputs, labels)
+    ours, control = (novel_map(each, features, truth) for each in (model, PQ(bits=48).fit(inputs)))
+    case = f"CombEmbPlus.fit, {len(inputs):,} synthetic features of 100 classes"
+    yield alone(case, seconds, target="12 s", met=seconds <= 12, check=f"mAP {ours:.3f} (PQ {control:.3f})")
 
 
 def method_steps(bench):
@@ -108,7 +126,7 @@ def method_steps(bench):
             model = method(steps=bench.size(45, 6), device="cpu")
             if hasattr(model, "n_classes"):
                 model.set_params(n_classes=len(np.unique(bench.features(6000)[1])))
-            yield alone(f"A step of {method.__name__}", *(seconds_per_step(model, *rows) for rows in sizes))
+            yield alone(f"A step of {method.title}", *(seconds_per_step(model, *rows) for rows in sizes))
     simclr = [CombEmb(steps=1, simclr_epochs=-(-bench.size(30, 4) * 512 // len(y)), device="cpu") for _, y in sizes]
     times = (seconds_per_step(model, *rows, stage="simclr") for model, rows in zip(simclr, sizes, strict=True))
     yield alone("A step of SimCLR", *times)
