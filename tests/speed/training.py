@@ -37,7 +37,8 @@ def cpu_step(bench):
         "small network, 8 × 8 digits": (digits.inputs, digits.labels),
         "small network, 32 × 32 colour": bench.images(6000),
     }.items():
-        model, steps = CombEmb(steps=bench.size(60, 6), batch_size=512, device="cpu"), bench.size(30, 6)
+        backbone, steps = "small" if inputs.ndim == 4 else "auto", bench.size(30, 6)
+        model = CombEmb(backbone=backbone, steps=bench.size(60, 6), batch_size=512, device="cpu")
         inputs, labels = training_part(inputs, labels)
         seconds = seconds_per_step(model, inputs, labels)
         yield _against_plain_loop(f"CPU step, {case}", model, seconds, inputs, labels, steps, speed_up=2)
