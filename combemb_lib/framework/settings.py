@@ -3,14 +3,14 @@
 import inspect
 import re
 from dataclasses import field, fields
-from typing import Any
+from typing import Any, Literal
 
 from combemb_lib.checks import check_choice, check_number
 
 _HEADING = "\n\nParameters\n----------\n"
 
 
-def learnt(init: bool = False) -> Any:
+def learnt(init: Literal[False] = False) -> Any:
     """Declares an attribute that `fit` sets and `save` keeps: `centres_: np.ndarray = learnt()`."""
     return field(init=init)
 
