@@ -73,7 +73,7 @@ class CombEmb(CombinatorialMethod, name="combemb"):
 
     class_embeddings_: np.ndarray | None = learnt()
     meta_class_sets_: np.ndarray = learnt()
-    pair_threshold_: float = learnt()
+    pair_threshold_: float | None = learnt()
 
     takes_multi_label: ClassVar[bool] = True
     collapse_advice: ClassVar[str] = "Lower learning_rate or consistency_weight, or raise pair_threshold"

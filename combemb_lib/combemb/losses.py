@@ -64,9 +64,9 @@ def adaptive_threshold(embedding: Tensor, labels: Tensor, trust: float = 1.0) ->
 def _pairs_above(cosines: Tensor, counted: Tensor | None = None) -> Tensor:
     """How many (`counted`) cosines reach 0, 0.001, 0.002, ... 1. A histogram keeps a quantile's shapes fixed."""
     bins = (cosines * _THRESHOLDS + 1).clamp(0, _THRESHOLDS + 1).nan_to_num().long().flatten()
-    weights = torch.ones_like(bins) if counted is None else counted.flatten().long()
-    counts = bins.new_zeros(_THRESHOLDS + 2).scatter_add_(0, bins, weights)
-    return counts.flip(0).cumsum(0).flip(0)[1:]
+    weights = torch.ones_like(cosines) if counted is None else counted.to(cosines.dtype)
+    counts = cosines.new_zeros(2 * _THRESHOLDS + 2).scatter_add_(0, bins, weights.flatten())
+    return counts[1:].unfold(0, _THRESHOLDS + 1, 1).sum(1)  # each bin, and all above it
 
 
 def similarity_loss(anchors: Tensor, embedding: Tensor, positives: Tensor, scale: float) -> Tensor:

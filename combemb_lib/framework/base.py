@@ -100,7 +100,7 @@ class Method(Storable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(vars(model))
+        self.__dict__.update(vars(model))
         self._check_result(inputs)
         return self
 
@@ -236,8 +236,8 @@ class Method(Storable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     @classmethod
     def from_state(cls, state: dict[str, Any], backbone: nn.Module | None = None) -> Self:
         model = super().from_state(state)
-        vars(model).update(vars(model).pop("undeclared"), device="auto")
-        if found := vars(model).pop("discovery"):
+        model.__dict__.update(model.__dict__.pop("undeclared"), device="auto")
+        if found := model.__dict__.pop("discovery"):
             model.discovery_ = Discovery(model, *found)
         if isinstance(weights := model.backbone_, dict):
             if backbone is None:

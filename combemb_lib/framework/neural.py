@@ -151,7 +151,7 @@ class NeuralMethod(Method):
         """Batches of these rows; `options` are those of `Batches`."""
         usable = AUGMENTATIONS if inputs.ndim == 4 else ON_FEATURES
         augment = usable.get(self.augment, default_augment(inputs.shape[1:]))
-        options = {"augment": augment, "size": self.batch_size} | options
+        options = {"augment": augment, "size": self.batch_size, **options}
         seed = self.seed_ + 1_000_003 * self._fitting.trainer.n_reports  # each stage has its own order
         return Batches(inputs, labels, **options, device=self._device, seed=seed)
 

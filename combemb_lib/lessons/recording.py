@@ -12,7 +12,7 @@ from torch.nn.utils import parameters_to_vector
 from combemb_lib.methods import CombEmb
 from combemb_lib.training import Batch, Terms
 
-LESSON_SETTINGS = {  # the values that the lessons write out
+LESSON_SETTINGS: dict[str, Any] = {  # the values that the lessons write out
     "sharpness": 20.0,
     "temperature": 0.15,
     "pair_threshold": 0.95,
