@@ -13,7 +13,7 @@ from combemb_lib.discovery.kmeans import Stage
 
 GIVE_UP = 0.85  # of the best silhouette so far: below it, no better one is expected
 SMALLEST_LEAD = 0.15  # below it, groups are slices of one cloud
-APART_BONUS = 0.1  # of merit, for a stage with no such slices: only the labels' evidence outweighs it
+PROOF = 0.05  # of further evidence from the labels, which makes a class even of such a slice
 LOOK_ALIKE_LEAD = 0.5  # of the named classes' lead: full-sized groups that stand this far apart are classes
 EVIDENCE_WEIGHT, CHANCE_EVIDENCE = 1.5, 4.0
 LABELS_A_CLASS = (7, 30)  # with fewer, new groups can simply avoid the labels, so their absence is no evidence
@@ -38,7 +38,9 @@ def choose_stage(stages: Iterable[Stage]) -> Stage:
         standing = _weakest(stage, stage.lead * np.minimum(stage.won / full_size, 1))
         return stands_apart(stage) and standing >= LOOK_ALIKE_LEAD * named_lead
 
-    best = max(credible, key=lambda stage: _merit(stage) + APART_BONUS * stands_apart(stage))
+    apart = list(filter(stands_apart, credible)) or credible[-1:]
+    needed = max(map(_evidence, apart)) + PROOF
+    best = max(apart + [stage for stage in credible if _evidence(stage) > needed], key=_merit)
     return next(stage for stage in credible if stage is best or is_like_named(stage))
 
 

@@ -92,5 +92,5 @@ def plot_reliability(counts: Mapping[str, np.ndarray], ax: Axes | None = None) -
         number, confidence, right = np.asarray(bands)[:, np.asarray(bands)[0] >= FEWEST_IN_A_BAND]
         ax.plot(confidence / number, right / number, color=colour, marker=marker, markersize=3, label=plain(name))
     ax.set(xlabel="Confidence", ylabel="Share that are right", xlim=(0, 1.02), ylim=(0, 1.02))
-    ax.legend(loc="upper left")
+    ax.legend(loc="lower right")
     return figure

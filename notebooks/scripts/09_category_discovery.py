@@ -104,12 +104,12 @@ print(f"{n_classes} classes, {len(seen)} of them seen. k-means gets {accuracy:.3
 # "method" puts three images of a seen class and two of a novel one all in one cluster. It has discovered nothing.
 
 # %%
-protocols = {
+matchings = {
     "one joint matching (our default)": cluster_accuracy,
     "separate matchings": separately_matched_accuracy,
     "ORCA's protocol": orca_accuracy,
 }
-pd.DataFrame([score([0, 0, 0, 1, 1], [0, 0, 0, 0, 0], [0]) for score in protocols.values()], list(protocols))
+pd.DataFrame([score([0, 0, 0, 1, 1], [0, 0, 0, 0, 0], [0]) for score in matchings.values()], list(matchings))
 
 # %% [markdown]
 # Two of the protocols give it full marks on the novel class, because they let one cluster count twice. Every number
@@ -255,8 +255,8 @@ if len(pile.query):
 
 # %%
 data, parts = params.config(task="discovery").load()
-splits = wanted_splits(params.split, params.all_splits)
-runs = sweep(comparison(params.config(task="discovery"), params.methods, params.baseline_steps, splits), strict=True)
+chosen = wanted_splits(params.split, params.all_splits)
+runs = sweep(comparison(params.config(task="discovery"), params.methods, params.baseline_steps, chosen), strict=True)
 scores = table(runs, ["all", "seen", "novel", "balanced_all", "nmi", "ari"], columns="count_given")
 scores.save(params.output_dir / f"discovery_{data.name}", **params.latex)
 
@@ -315,7 +315,7 @@ if len(collections):
 #
 # Predict first, then run.
 #
-# **1.** Which costs more novel accuracy, one cluster too many or one too few?
+# **1.** Which costs more accuracy, one cluster too many or one too few?
 #
 # <details><summary>Answer</summary>
 #
@@ -324,8 +324,8 @@ if len(collections):
 #     print(count, cluster_accuracy(truth[scored], discover(features, y, count).groups[scored], seen))
 # ```
 #
-# One too few loses a whole novel class. One too many usually splits a class, and only its smaller part is lost. So too
-# many is the cheaper mistake, and a reviewer can undo it.
+# One too few loses a whole class. One too many usually splits a class, and only its smaller part is lost.
+# So too many is the cheaper mistake, and a reviewer can undo it.
 # </details>
 #
 # **2.** Can separate matchings ever give a lower "all" than the joint one?
@@ -333,7 +333,7 @@ if len(collections):
 # <details><summary>Answer</summary>
 #
 # ```python
-# joint, separate = (score(truth[scored], plain[scored], seen) for score in list(protocols.values())[:2])
+# joint, separate = (score(truth[scored], plain[scored], seen) for score in list(matchings.values())[:2])
 # assert separate.all >= joint.all
 # ```
 #
