@@ -56,15 +56,16 @@ def add_small_groups(rows: np.ndarray, y: np.ndarray, groups: np.ndarray) -> np.
     members = Members(rows, y, groups, count)
     misfit = np.minimum(members.own, members.rival_distance)
     worst = np.argsort(-misfit)[: min(int(MISFITS[0] * len(rows)), MISFITS[1])]
-    worst = worst[y[worst] < 0]
+    no_labels = np.full(len(worst), -1)
     if count < 2 or len(worst) <= SMALLEST_CLASS:
         return groups
-    together = next(linkage_cuts(rows[worst], y[worst], [4 * np.median(misfit)]))
+    together = next(linkage_cuts(rows[worst], no_labels, [4 * np.median(misfit)]))
     sums, sizes = group_sums(rows[worst], together, together.max() + 1)
-    lead = np.bincount(together, misfit[worst] - Members(rows[worst], y[worst], together, len(sums)).own) / sizes
+    lead = np.bincount(together, misfit[worst] - Members(rows[worst], no_labels, together, len(sums)).own) / sizes
     gaps = distances(normalize(sums), members.directions).min(1)
     usual_lead = np.median(members.rival_distance - members.own)
     is_class = (sizes > SMALLEST_CLASS) & (lead >= 0.5 * usual_lead) & (gaps >= 0.55 * np.median(members.gaps()))
+    is_class[together[y[worst] >= 0]] = False  # a rare look of a seen class
     joins = is_class[together]
     groups[worst[joins]] = count + np.cumsum(is_class)[together[joins]] - 1
     return np.unique(groups, return_inverse=True)[1]
