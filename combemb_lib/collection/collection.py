@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
-from combemb_lib.backbones import DINOV2, choose_backbone
+from combemb_lib.backbones import choose_backbone, fastest_dinov2
 from combemb_lib.checks import check_number
 from combemb_lib.collection import sheets
 from combemb_lib.collection.adviser import Adviser
@@ -45,7 +45,7 @@ class Collection:
     source : a folder of images, some of them in class folders; or a sheet of `path` and `label`.
     results : the folder in which the work is kept, outside your own.
     backbone : what turns images into features: a timm name, "pixels", a module, or a function from `ImageFiles`
-        to an (N, D) array. By default the name last used with `results`, and at first DINOv2.
+        to an (N, D) array. By default the name last used with `results`, and at first DINOv2 (8-bit on a CPU).
     device : where the backbone runs.
     corrections : a sheet to import on opening.
     unlabelled, keep_names : further folders or labels that mean unlabelled, such as ["inbox"]; and names such as
@@ -82,7 +82,8 @@ class Collection:
         self._files: ImageFiles = data.inputs  # type: ignore[assignment]
         self.catalogue = Catalogue(self._files.paths, self._files.keys, names[data.labels].tolist(), store)
         self.adviser = Adviser(self.catalogue, self._features)
-        self.backbone, self.skipped = backbone or store.note("backbone"), data.skipped
+        self.backbone = backbone or store.note("backbone") or fastest_dinov2(device)
+        self.skipped = data.skipped
         self._sheets = sheets.RoundSheets(self.catalogue)
 
         if path and (path, rule) != (last_path, last_rule):
@@ -300,7 +301,7 @@ class Collection:
     def _embed(self, images: ImageFiles) -> np.ndarray:
         if callable(self.backbone) and not isinstance(self.backbone, nn.Module):
             return self.backbone(images)
-        backbone = choose_backbone(self.backbone or DINOV2, images.image_shape, True, pretrained=True, trains=False)[0]
+        backbone = choose_backbone(self.backbone, images.image_shape, True, pretrained=True, trains=False)[0]
         if backbone in ("pixels", None):
             return np.asarray(images).reshape(len(images), -1) / np.float32(255)
         return frozen_features(images, backbone, self.device)

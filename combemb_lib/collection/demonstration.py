@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from combemb_lib.backbones import DINOV2
+from combemb_lib.backbones import DINOV2, DINOV2_INT8
 from combemb_lib.collection.collection import Collection
 from combemb_lib.collection.rounds import Round
+from combemb_lib.collection.sorter.offers import page_cost
 from combemb_lib.datasets import ImageFiles, load_dataset, open_set_split
 from combemb_lib.datasets.features import remember_features
 from combemb_lib.storage import StrPath, atomic_path
@@ -59,7 +60,8 @@ def write_groceries(folder: StrPath) -> dict[str, str]:
     rows = np.array([row for row, path in paths.items() if path.exists()], int)
     files = ImageFiles([paths[row] for row in rows], pictures.shape[1:])
     unchanged = (np.asarray(files) == pictures[rows]).all(axis=(1, 2, 3))
-    remember_features(files[unchanged], DINOV2, np.asarray(data.inputs)[rows[unchanged]])
+    for backbone in DINOV2, DINOV2_INT8:
+        remember_features(files[unchanged], backbone, np.asarray(data.inputs)[rows[unchanged]])
     return {path.name: data.class_names[data.labels[row]] for row, path in paths.items()}
 
 
@@ -82,7 +84,7 @@ def play_owner(photos: Collection, answers: Mapping[str, str]) -> pd.DataFrame:
         truth = pd.Series({path: answers[Path(path).name] for path in paths})
         name = offer if offer in set(truth.mode()) else truth.mode()[0]
         yes, no = truth.index[truth == name], truth.index[truth != name]
-        actions += 1 + 2 * (name != offer) + min(len(no), 1 + len(yes))
+        actions += int(page_cost(len(paths), np.array(len(yes)), np.array(name != offer)))
         photos.name(yes, name, unticked=no)
 
 

@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from sklearn.base import clone
 
-from combemb_lib.backbones import DINOV2
 from combemb_lib.checks import check_number
 from combemb_lib.collection.collection import Collection
 from combemb_lib.collection.sheets import Line, export_sheet
@@ -123,7 +122,7 @@ def organise(
     if n_classes is not None:
         check_number("n_classes, which counts labelled classes too,", n_classes, known, len(data), whole=True)
 
-    model = METHODS["combemb+"](bits=48, backbone=str(collection.backbone or DINOV2)) if model is None else clone(model)
+    model = METHODS["combemb+"](bits=48, backbone=str(collection.backbone)) if model is None else clone(model)
     names = np.array([*data.class_names, ""], object)[data.labels]
     model.fit(data.inputs, names, callback=callback, checkpoint_dir=data_dir() / "checkpoints")
     groups = model.discover(data.inputs, names, n_classes)

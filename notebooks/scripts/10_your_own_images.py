@@ -36,7 +36,7 @@ from tempfile import TemporaryDirectory
 from IPython.display import display
 
 from combemb_lib import load_index
-from combemb_lib.backbones import DINOV2
+from combemb_lib.backbones import fastest_dinov2
 from combemb_lib.cli import Parameters
 from combemb_lib.collection import (
     Collection,
@@ -78,7 +78,7 @@ params = Parameters(
 # Nested folders, `train`/`test` trees and sheets [work too](../docs/data.md). Each file that cannot be used is named.
 
 # %%
-source, answers, tomorrow, backbone = params.dataset, None, None, DINOV2
+source, answers, tomorrow, backbone = params.dataset, None, None, fastest_dinov2(params.device)
 if params.dataset in ("", "groceries"):
     answers = write_groceries(params.output_dir / "groceries")
     source, tomorrow = (params.output_dir / "groceries" / part for part in ("photos", "tomorrow"))
