@@ -29,7 +29,7 @@ from combemb_lib.storage import fingerprint
 # Read now, so that a file edited later is not mistaken for the code that is running.
 _KIT_SOURCES = {path: path.read_bytes() for path in Path(__file__).parent.rglob("*.py")}
 _PLUMBING = re.compile(r"combemb_lib\.(checks|locations|storage|identity|devices|datasets)\b")  # data counts by content
-_BOOKKEEPING = re.compile(r"_abc_impl|_sklearn.*|set_\w+_request|__(?!call__|init__|post_init__|getitem__).*__")
+_BOOKKEEPING = re.compile(r"_abc_impl|___.*|_sklearn.*|set_\w+_request|__(?!call__|init__|post_init__|getitem__).*__")
 
 
 def identity_of(*values: Any) -> str:
@@ -70,7 +70,7 @@ def _parts(value: Any) -> Any:
             if is_dataclass(value):
                 members.pop("__init__", None)  # written by Python, from the fields
             return value.__name__, value.__bases__, sorted(members.items())
-        case FunctionType() if not _is_library(module := value.__globals__.get("__name__", "")):
+        case FunctionType() if not _is_library(module := value.__globals__.get("__name__") or ""):
             return (value.__qualname__, sys.modules[module]) if _in_kit(module) else _function(value)
         case MethodType():
             return value.__func__, value.__self__
@@ -96,11 +96,13 @@ def _kit_module(module: ModuleType) -> Any:
     """Its source, and its present constants, functions and classes: a notebook may have replaced one."""
 
     def counts(name: str, value: Any) -> bool:
+        if name.startswith("__"):  # Python's own, or left by torch.compile
+            return False
         if isinstance(value, ModuleType):  # a package's modules come and go with imports
             return _in_kit(value.__name__) and not hasattr(module, "__path__")
         if isinstance(value, FunctionType | type):
-            return not _is_library(value.__module__)
-        return isinstance(value, int | float | str | tuple) and not name.startswith("__")
+            return not _is_library(value.__module__ or "")
+        return isinstance(value, int | float | str | tuple)
 
     source = _KIT_SOURCES[Path(module.__file__ or "")]
     return _syntax(source), sorted(item for item in vars(module).items() if counts(*item))

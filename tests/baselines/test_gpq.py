@@ -25,7 +25,7 @@ def test_terms_and_the_reversed_gradient_match_the_reference(multi_label):
     flags = torch.eye(3)[classes]
     flags[0, 2] = multi_label
     terms = model._losses(Batch([view], flags if multi_label else classes, torch.arange(9), torch.zeros(())))
-    pieces = model._pieces(view)
+    pieces = model._subvectors(view)
     tables = quantiser.raw_prototypes.view(3, 3, 12), quantiser.raw_codewords.view(16, 3, 12)
     quantisation, classification, entropy = gpq_terms(pieces[:5], pieces[5:], flags, *tables)
     expected = {"quantisation": quantisation, "classification": 0.1 * classification, "entropy": 0.1 * entropy}

@@ -18,7 +18,7 @@ X, Y = np.random.default_rng(0).normal(size=(40, 6)), np.where(np.arange(40) < 2
 
 
 def fit():
-    return CombEmb(steps=48, batch_size=16).fit(X, Y)
+    return CombEmb(steps=48, batch_size=16, pair_threshold=1.0, learning_rate=1e-4).fit(X, Y)  # rounding must not grow
 
 
 @pytest.fixture

@@ -61,13 +61,15 @@ def test_a_fit_that_dies_inside_a_step_resumes_from_its_last_checkpoint(tmp_path
     assert len(calls) == len(whole.history_) + 1
 
 
-def test_an_interrupt_inside_a_step_loses_no_step(tmp_path, monkeypatch):
+def test_an_interrupt_inside_a_step_loses_no_step(tmp_path, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     model = CombEmb(steps=200, batch_size=16)
     whole, original, calls = fitted(model), Step.update, []
 
     def update(*arguments):
         calls.append(1)
-        if len(calls) in (11, 68):  # in each stage, between two reports
+        if len(calls) in (11, 168):  # in each stage, between two reports
             signal.raise_signal(signal.SIGINT)
         original(*arguments)
 

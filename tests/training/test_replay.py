@@ -93,8 +93,10 @@ def test_every_stage_compiles_whole_and_repeats_itself_without_the_host(stages, 
 
 @pytest.mark.parametrize("name", ["combemb", "combemb+"])
 def test_so_do_steps_on_features(stages, name):
-    METHODS[name](batch_size=16).fit(FEATURES, LABELS)
-    assert stages[-1] == "main"
+    model = METHODS[name](batch_size=16)
+    key = model.run_key(FEATURES, LABELS)
+    model.fit(FEATURES, LABELS)
+    assert stages[-1] == "main" and model.run_key(FEATURES, LABELS) == key  # compiling leaves names in modules
 
 
 @pytest.mark.parametrize(
