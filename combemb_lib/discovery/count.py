@@ -31,8 +31,8 @@ def choose_stage(stages: Iterable[Stage]) -> Stage:
 
     def stands_apart(stage: Stage) -> bool:
         """Less is asked where all classes are blurred, as the silhouette shows and, if many, the named classes do."""
-        asked = np.minimum([0.42 * stage.silhouette, named_lead], SMALLEST_LEAD) @ [1 - trust, trust]
-        return _weakest(stage, stage.lead) >= min(asked, named_lead)
+        asked = (1 - trust) * min(0.42 * stage.silhouette, SMALLEST_LEAD) + trust * min(named_lead, SMALLEST_LEAD)
+        return bool(_weakest(stage, stage.lead) >= min(asked, named_lead))
 
     def is_like_named(stage: Stage) -> bool:
         standing = _weakest(stage, stage.lead * np.minimum(stage.won / full_size, 1))

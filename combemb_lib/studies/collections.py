@@ -54,8 +54,8 @@ def collection_split(labels: np.ndarray, named: float, seed: int = 0) -> Split:
     seen = np.sort(can_be_named[: max(1, int(named if named >= 1 else named * len(classes)))])
     is_labelled = np.isin(labels[drawn], seen) & (_place_in_class(labels[drawn]) < LABELS_A_CLASS)
     later = shuffled[~np.isin(shuffled, drawn)][:LATER_ROWS]
-    parts = drawn[is_labelled], drawn[~is_labelled], later
-    return Split(*map(np.sort, parts), seen, np.setdiff1d(classes, seen))
+    labelled, unlabelled = np.sort(drawn[is_labelled]), np.sort(drawn[~is_labelled])
+    return Split(labelled, unlabelled, np.sort(later), seen, np.setdiff1d(classes, seen))
 
 
 def collection_run(X: np.ndarray, labels: np.ndarray, split: Split, label: str = "discover", seed: int = 0) -> dict:
@@ -112,7 +112,7 @@ class Collections:
             for condition, draw, seed in product(conditions, range(1 if trains else 3), seeds):
                 split = collection_split(data.labels, NAMED[condition], draw)
                 run = {"task": "discovery", "dataset": data.name, "protocol": condition, "split": draw, "seed": seed}
-                runs.append(run | collection_run(data.inputs, data.labels, split, label, seed))
+                runs.append(run | collection_run(np.asarray(data.inputs), data.labels, split, label, seed))
             publish(pd.DataFrame(runs), "discovery-collections", folder)
 
     def tables(self) -> Tables:
