@@ -12,9 +12,9 @@ from combemb_lib.baselines.controls import Uncompressed
 from combemb_lib.datasets import Dataset, Split
 
 
-def ordinary_classifier(data: Dataset, split: Split, device: str = "auto") -> np.ndarray:
+def ordinary_classifier(data: Dataset, split: Split, device: str = "auto", backbone: Any = "auto") -> np.ndarray:
     """(N, S) probabilities of the seen classes, from a logistic regression on the labelled rows' pixels or features."""
-    features = Uncompressed(device=device).fit(data.inputs[split.labelled]).transform(data.inputs)
+    features = Uncompressed(backbone=backbone, device=device).fit(data.inputs[split.labelled]).transform(data.inputs)
     width = min(64, len(split.labelled), features.shape[1])
     classifier = make_pipeline(PCA(width, random_state=0), Normalizer(), LogisticRegression(C=30, max_iter=500))
     return classifier.fit(features[split.labelled], data.labels[split.labelled]).predict_proba(features)

@@ -81,7 +81,9 @@ class Snapshots:
         data, split = result.data, result.split
         snapshots = {"codewords": codeword_snapshot(result)}
         if len(data.class_names) <= _FEW_CLASSES:
-            snapshots["classifier"] = prediction_snapshot(data, split, ordinary_classifier(data, split))
+            backbone = config.replace(method="features").build(data).backbone
+            probabilities = ordinary_classifier(data, split, config.device, backbone)
+            snapshots["classifier"] = prediction_snapshot(data, split, probabilities)
             rivals = [run(config.replace(dataset=data, method=name)) for name in labels or ("gpq", "kmeans-labels")]
             snapshots["tsne"] = tsne_snapshot({each.record["label"]: each for each in (*rivals, result)}, 3000)
         source = {name: result.record[name] for name in ("dataset", "preset")}
