@@ -7,6 +7,7 @@ from combemb_lib.plots.discovery import plot_confidence, plot_confusions, plot_n
 from combemb_lib.plots.images import pictures_of, plot_contact_sheet, plot_digit_agreement, plot_retrieval
 from combemb_lib.plots.proposals import plot_collection, plot_files, plot_progress, plot_proposals, save_contact_sheets
 from combemb_lib.plots.scores import dot_plot, plot_class_scores, plot_comparison
+from combemb_lib.plots.sorting import plot_sorting_curves
 from combemb_lib.plots.style import COLUMN, PAGE, paper_style, save_figure, subplots
 from combemb_lib.plots.training import plot_training
 from combemb_lib.plots.tsne import plot_tsne, plot_tsne_panels
@@ -33,6 +34,7 @@ __all__ = [
     "plot_proposals",
     "plot_reliability",
     "plot_retrieval",
+    "plot_sorting_curves",
     "plot_split",
     "plot_training",
     "plot_tsne",

@@ -19,6 +19,7 @@ from combemb_lib.studies.plus import PLUS_ROWS
 from combemb_lib.studies.reported import REPORTED_TABLE_1, REPORTED_TABLE_2
 from combemb_lib.studies.retrieval import CONTROL_ROWS, METHOD_ROWS
 from combemb_lib.studies.snapshots import codeword_snapshot, published_snapshots, tsne_snapshot
+from combemb_lib.studies.sorting import load_sorting, simulate_sorting
 from combemb_lib.studies.sources import by_input
 from combemb_lib.studies.timings import load_timings, timing_table
 
@@ -43,6 +44,7 @@ __all__ = [
     "collection_split",
     "collection_table",
     "comparison",
+    "load_sorting",
     "load_timings",
     "measure",
     "ordinary_classifier",
@@ -51,6 +53,7 @@ __all__ = [
     "published_runs",
     "published_snapshots",
     "select",
+    "simulate_sorting",
     "study",
     "timing_table",
     "tsne_snapshot",

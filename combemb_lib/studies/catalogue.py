@@ -16,6 +16,7 @@ from combemb_lib.studies.discovery import DISCOVERY
 from combemb_lib.studies.plus import PLUS, STRESS
 from combemb_lib.studies.retrieval import RETRIEVAL
 from combemb_lib.studies.snapshots import Snapshots
+from combemb_lib.studies.sorting import Sorting
 
 
 class Measurable(Protocol):
@@ -36,6 +37,7 @@ _ALL: list[Measurable] = [
     RETRIEVAL,
     ABLATIONS,
     Snapshots(),
+    Sorting(),
     PLUS,
     STRESS,
     DISCOVERY,

@@ -12,8 +12,8 @@ POOL_ROWS = 5_000  # so many unconfirmed rows pull on the classes' means, and ar
 CALIBRATION_ROWS = 1_000
 CALIBRATION_CLASSES = 16  # the likeliest ones for each row
 NAME_PRIOR = Prior(mean=(6, 7, 0.2), deviation=(4, 3, 0.15))  # of the weights on `_name_scores`
-SIZE_WEIGHT = 0.3  # on the logarithm of a class's size
-SHARPEN = 1.0
+SIZE_WEIGHT = 0.45  # on the logarithm of a class's size
+SHARPEN = 1.15  # the second guess is better than the first, on which the weights are fitted
 STRAY_TICK, STRAY_UNTICK = 1e-4, 0.02  # the chance of such an answer however badly, or well, the row fits the class
 LATER_NEW_SHARE = 0.35  # of later rows, so many are expected to be of classes that the collection lacks
 
@@ -66,14 +66,14 @@ class Beliefs:
         return _chances(self._pulled_logits(evidence, 0), np.maximum(*newness), np.False_)
 
     def _logits(self, evidence: Evidence) -> np.ndarray:
-        return sum(map(np.multiply, self._name_weights * np.float32(SHARPEN), _name_scores(evidence)))
+        return sum(map(np.multiply, self._name_weights, _name_scores(evidence)))
 
     def _pulled_logits(self, evidence: Evidence, pulls: np.ndarray | float) -> np.ndarray:
         """pulls: (Q, C) each row's own part in the pulled means, which is taken out again."""
         dots = evidence.whitened @ self._pulled_sums.T
         squares = np.vecdot(self._pulled_sums, self._pulled_sums) + pulls * (pulls - 2 * dots)
         closeness = (dots - pulls) / np.sqrt(np.maximum(squares, 1e-3))
-        return self._logits(evidence._replace(closeness=closeness)) + SIZE_WEIGHT * np.log(self._pulled_sizes)
+        return SHARPEN * self._logits(evidence._replace(closeness=closeness)) + SIZE_WEIGHT * np.log(self._pulled_sizes)
 
     def _calibrate_names(self) -> np.ndarray:
         """Explain the ticks and the unticks. Ticks alone would make the probabilities too sure."""

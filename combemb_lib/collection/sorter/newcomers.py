@@ -10,7 +10,7 @@ CORE_ROWS = 4
 # As shares of the core's own closeness to its centre:
 PAGE_RADIUS = 0.72  # a page stays well inside the class, since each stranger costs a click
 CLASS_RADIUS = 0.6  # the rows that naming the page would settle
-NAMING_WORTH = 2.5  # of each new row that is settled, in mended suggestions
+NAMING_WORTH = 5  # of each new row that is settled, in mended suggestions
 STRANGER_SHARE = 0.1
 
 

@@ -20,14 +20,13 @@ LOOKING_COST = 0.01  # for each image shown
 # Worths, in mended suggestions.
 EXPOSED_WORTH = 0.3  # of unticking a wrong suggestion, when the next best is wrong too
 EXAMPLE_WORTH = 0.25  # of one more confirmed row, in a class that has few
-EXAMPLES_ENOUGH = 20  # with so many confirmed rows, one more is worth half of that
-SURPRISE_WORTH = 0.2  # of each nat by which an answer surprises
+EXAMPLES_ENOUGH = 30  # with so many confirmed rows, one more is worth half of that
+SURPRISE_WORTH = 0.4  # of each nat by which an answer surprises
 
-CLICK_WORTH = 0.8  # what a click must earn for its row to go on the shortlist
+CLICK_WORTH = 1.2  # what a click must earn for its row to go on the shortlist
 SMALLEST_CHANCE = 0.04
 SAME_RIVAL = 0.6  # discounts each further row with the same suggestion, lest that class take over a hunt
-LENIENCY = 0.7  # a page grows while its further rows earn this share of the best rate, which spreads its fixed cost
-SHORTLIST = 6  # classes, for each kind of page
+SHORTLIST = 8  # classes, for each kind of page
 DRAWS = 48
 
 
@@ -39,16 +38,15 @@ class Offer(NamedTuple):
 
 def class_offer(chances: np.ndarray, sizes: np.ndarray, size: int) -> Offer:
     """chances: (N, C + 1) of each class and of something new. sizes: (C,) the confirmed rows of each class."""
-    guesses = _Guesses.of(chances[:, :-1])
+    size, guesses = min(size, len(chances)), _Guesses.of(chances[:, :-1])
     example_worth = EXAMPLE_WORTH / (1 + sizes / EXAMPLES_ENOUGH)
     pages, columns = _shortlist(chances[:, :-1], guesses, example_worth, size)
     if not len(pages):
         return Offer(np.empty(0, int), -1, 0)
     worth, cost = _rehearse(pages, columns, chances, guesses, example_worth)
     rates = np.where(pages >= 0, worth / cost, -1)
-    best = rates.max(1).argmax()
-    profit = np.where(pages >= 0, worth - LENIENCY * rates.max() * cost, -np.inf)[best]
-    return Offer(pages[best, : profit.argmax() + 1], columns[best], rates.max())
+    best, last = np.unravel_index(rates.argmax(), rates.shape)
+    return Offer(pages[best, : last + 1], int(columns[best]), rates.max())
 
 
 class _Guesses(NamedTuple):
@@ -74,6 +72,7 @@ def _shortlist(
     worth = np.where(is_suggested, next_best + EXPOSED_WORTH * (1 - chance - next_best), chance)
     worth += example_worth[classes] * chance + SURPRISE_WORTH * (entr(chance) + entr(np.maximum(1 - chance, 0)))
 
+    # A check costs a click for each row that is not the class, and a hunt for each that is.
     check = worth - CLICK_WORTH * (1 - chance + LOOKING_COST)
     hunt = worth - CLICK_WORTH * (chance + LOOKING_COST)
     order = np.argsort(-hunt)
@@ -105,6 +104,7 @@ def _rehearse(
     truth = _draw(chances[pages])
     rows = pages[..., None]
     first, is_wrong = guesses.first[rows], truth != guesses.first[rows]
+    # A row earns by a tick if the page is named after its class, and by an untick if after its wrong suggestion.
     if_ticked = is_wrong * (1 + SURPRISE_WORTH) + np.append(example_worth, EXAMPLE_WORTH)[truth]
     if_ticked -= SURPRISE_WORTH * np.log(np.minimum(chances[rows, truth] + 0.01, 1))
     if_unticked = np.where(truth == guesses.second[rows], 1, EXPOSED_WORTH)
@@ -124,11 +124,11 @@ def _rehearse(
         chosen = np.where(ticks[own] > ticks[chosen], own, chosen)
         chosen = np.where(ticks[offered] >= ticks[chosen], offered, chosen)
         worth[:, place] = earned[chosen].mean(1)
-        cost[:, place] = page_cost(place + 1, ticks[chosen], chosen != offered).mean(1) + LOOKING_COST * (place + 1)
-    return worth, cost
+        cost[:, place] = page_cost(place + 1, ticks[chosen], chosen != offered).mean(1)
+    return worth, cost + LOOKING_COST * np.arange(1, size + 1)
 
 
-def page_cost(shown: int, ticked: np.ndarray, is_renamed: np.ndarray) -> np.ndarray:
+def page_cost(shown: int, ticked: np.ndarray | int, is_renamed: np.ndarray | bool) -> np.ndarray:
     """The actions for a page: untick the strangers or else clear it and tick the rest, type any name, and confirm."""
     return np.minimum(shown - ticked, 1 + ticked) + TYPING_COST * is_renamed + 1
 

@@ -10,7 +10,7 @@ from combemb_lib.collection.sorter.newcomers import newcomer_offer
 from combemb_lib.collection.sorter.offers import class_offer
 from combemb_lib.collection.sorter.verdicts import in_rejected_group
 
-PASSED_OVER = 0.3  # scales the chance of a name that was on offer for a row, if the page was given another
+PASSED_OVER = 0.5  # scales the chance of a name that was on offer for a row, if the page was given another
 
 
 class Page(NamedTuple):
