@@ -132,7 +132,7 @@ class Sorting:
         groups = runs.groupby(["Data", "label"])
         cost = groups["cost"].agg(lambda cost: f"{cost.mean():.2f} ({cost.min():.2f}–{cost.max():.2f})").unstack()
         shown = groups["shown"].mean().map("{:.1f}".format).unstack()
-        table = {f"Actions: {label}": cost[label] for label in SORTERS}
+        table = {"Draws": groups.size()[:, "Sorter"]} | {f"Actions: {label}": cost[label] for label in SORTERS}
         table["Images seen: Sorter / control"] = shown[list(SORTERS)].agg(" / ".join, axis=1)
         table["`expected_wrong` at the end"] = groups["expected_wrong"].mean()[:, "Sorter"].map("{:.1%}".format)
         return {"sorting": pd.DataFrame(table)}

@@ -66,7 +66,8 @@ class Beliefs:
         return _chances(self._pulled_logits(evidence, 0), np.maximum(*newness), np.False_)
 
     def _logits(self, evidence: Evidence) -> np.ndarray:
-        return sum(map(np.multiply, self._name_weights, _name_scores(evidence)))
+        closeness, regression, votes = map(np.multiply, self._name_weights, _name_scores(evidence))
+        return closeness + regression + votes
 
     def _pulled_logits(self, evidence: Evidence, pulls: np.ndarray | float) -> np.ndarray:
         """pulls: (Q, C) each row's own part in the pulled means, which is taken out again."""

@@ -8,7 +8,7 @@ from combemb_lib.collection.sorter.verdicts import Verdicts, in_rejected_group
 from combemb_lib.discovery import discover, semi_supervised_kmeans
 
 SURPLUS = 2  # a group is proposed if it probably holds so many more new rows than known ones
-SCALE_ROWS = 3_000
+SCALE_ROWS = 3_000  # of any kind, clustered with the new ones
 
 
 def proposed_groups(beliefs: Beliefs, verdicts: Verdicts) -> list[np.ndarray]:

@@ -11,7 +11,7 @@ CORE_ROWS = 4
 PAGE_RADIUS = 0.72  # a page stays well inside the class, since each stranger costs a click
 CLASS_RADIUS = 0.6  # the rows that naming the page would settle
 NAMING_WORTH = 5  # of each new row that is settled, in mended suggestions
-STRANGER_SHARE = 0.1
+STRANGER_SHARE = 0.1  # of such a page
 
 
 def newcomer_offer(points: np.ndarray, links: csr_array, chances: np.ndarray, novelty: np.ndarray, size: int) -> Offer:

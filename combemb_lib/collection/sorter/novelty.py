@@ -1,5 +1,7 @@
-"""Does a row belong to a class without a name? Confirmed rows teach both answers: as they are, and as they would
-look if their own class had no name."""
+"""Does a row belong to a class without a name?
+
+Confirmed rows teach both answers: as they are, and as they would look if their own class had no name.
+"""
 
 from collections.abc import Callable
 
@@ -10,9 +12,11 @@ from combemb_lib.collection.sorter.calibration import Prior, fit_weights
 from combemb_lib.collection.sorter.evidence import Evidence, log_votes
 
 Scores = Callable[[Evidence, np.ndarray | float], list[np.ndarray]]
-LEAST_NEW_SHARE = 0.12
-FADING = 3
-FLOOR = 0.05
+# Of the weights on `scores_in_company` and on `scores_alone`, each followed by an intercept.
+COMPANY_PRIOR = Prior(mean=(4.5, 2, -4, -0.6, 0), deviation=(2.5, 2, 2, 0.5, 2))
+ALONE_PRIOR = Prior(mean=(6, 3), deviation=(3, 2))
+LEAST_NEW_SHARE = 0.12  # at the start; without it, an estimate near 0 would end the search for new classes
+SMALLEST_DISTANCE = 0.05  # so that copies do not dominate
 
 
 class NoveltyTest:
@@ -46,17 +50,13 @@ def scores_alone(evidence: Evidence, is_named: np.ndarray | float) -> list[np.nd
     return [_log_distance((evidence.closeness * is_named).max(1, initial=0))]
 
 
-COMPANY_PRIOR = Prior(mean=(4.5, 2, -4, -0.6, 0), deviation=(2.5, 2, 2, 0.5, 2))
-ALONE_PRIOR = Prior(mean=(6, 3), deviation=(3, 2))
-
-
 def estimate_new_share(log_odds: np.ndarray, share_left: float) -> float:
     """The share of the unconfirmed rows that are new, by EM. It fades with progress: those left for last look odd."""
     share = 0.3
     for _ in range(20):
         share = (expit(log_odds + logit(share)).sum() + 1) / (len(log_odds) + 5)
-    return max(LEAST_NEW_SHARE * share_left, share * share_left**FADING)
+    return max(LEAST_NEW_SHARE * share_left, share * share_left**3)
 
 
 def _log_distance(cosines: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(1 - cosines, 0) + FLOOR)
+    return np.log(np.maximum(1 - cosines, 0) + SMALLEST_DISTANCE)

@@ -24,7 +24,7 @@ EXAMPLES_ENOUGH = 30  # with so many confirmed rows, one more is worth half of t
 SURPRISE_WORTH = 0.4  # of each nat by which an answer surprises
 
 CLICK_WORTH = 1.2  # what a click must earn for its row to go on the shortlist
-SMALLEST_CHANCE = 0.04
+SMALLEST_CHANCE = 0.04  # of a row for a class, to be considered for its page
 SAME_RIVAL = 0.6  # discounts each further row with the same suggestion, lest that class take over a hunt
 SHORTLIST = 8  # classes, for each kind of page
 DRAWS = 48

@@ -8,10 +8,9 @@ from combemb_lib.collection.sorter.beliefs import Beliefs, in_chunks, likeliest_
 from combemb_lib.collection.sorter.space import NEIGHBOURS, Neighbourhoods, cosines
 from combemb_lib.discovery.neighbours import nearest_neighbours
 
-NEW_COMPANY = (
-    0.3  # an odd row is more often a poor picture than a new class, unless this share of its neighbours is new
-)
-REJECTED_COMPANY = 0.25
+# Shares of a row's neighbours.
+NEW_COMPANY = 0.3  # with fewer new ones, an odd row is more often a poor picture than a new class
+REJECTED_COMPANY = 0.25  # with more rejected ones, it is a part of their group
 
 
 class Verdicts(NamedTuple):

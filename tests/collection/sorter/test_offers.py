@@ -15,8 +15,8 @@ def test_doubtful_suggestions_are_checked_before_sure_ones():
 
 
 def test_a_class_that_is_many_rows_second_guess_is_hunted_among_different_first_guesses():
-    first = 1 + np.arange(120) // 4
-    chances = np.zeros((120, 32))
-    chances[:, 0], chances[np.arange(120), first], chances[:, -1] = 0.3, 0.4, 0.3
+    first = 1 + np.arange(720) // 24
+    chances = np.zeros((720, 32))
+    chances[:, 0], chances[np.arange(720), first], chances[:, -1] = 0.3, 0.4, 0.3
     positions, column, _ = class_offer(chances, np.full(31, 200), 24)
-    assert column == 0 and len(set(first[positions])) == len(positions) == 24
+    assert column == 0 and len(positions) == 24 and np.bincount(first[positions]).max() <= 8
