@@ -52,8 +52,8 @@ def confusions(opinion: SecondOpinion, decisions: Decisions) -> list[Confusion]:
     pairs = np.c_[decisions.classes[opinion.rows], opinion.classes]
     pairs, counts = np.unique(pairs[(pairs[:, 0] != pairs[:, 1]) & (pairs[:, 1] >= 0)], axis=0, return_counts=True)
     sizes = decisions.sizes[pairs[:, 0]]
-    order = np.argsort(-counts / (sizes + 10), kind="stable")
-    found = (Confusion(*decisions.names[pairs[at]].tolist(), float(counts[at] / sizes[at])) for at in order)
+    order, names, shares = np.argsort(-counts / (sizes + 10), kind="stable"), decisions.names[pairs], counts / sizes
+    found = (Confusion(int(names[at, 0]), int(names[at, 1]), float(shares[at])) for at in order)
     return [confusion for confusion in found if confusion.share >= SMALLEST_CONFUSION]
 
 

@@ -34,7 +34,7 @@ class Sorter:
 
     def __init__(
         self,
-        features: ArrayLike,
+        features: np.ndarray,
         y: ArrayLike | None = None,
         unticked: ArrayLike = (),
         discarded: ArrayLike = (),
@@ -167,11 +167,11 @@ class Sorter:
 
     # Later rows.
 
-    def classify(self, features: ArrayLike) -> Verdicts:
+    def classify(self, features: np.ndarray) -> Verdicts:
         """For (Q, D) later rows, their names, -1 for something new, and the chance that each is right."""
         return judge_later(self._beliefs, self._points_of(features))
 
-    def look_alikes(self, features: ArrayLike, k: int = 20) -> tuple[np.ndarray, np.ndarray]:
+    def look_alikes(self, features: np.ndarray, k: int = 20) -> tuple[np.ndarray, np.ndarray]:
         """For (Q, D) rows, the (Q, k) closest rows that are not discarded, and their cosines."""
         check_number("k", k, 1, whole=True)
         points, kept = self._points_of(features), np.flatnonzero(self._decisions.is_kept)
@@ -206,7 +206,7 @@ class Sorter:
     def _rows(self, name: str, rows: ArrayLike) -> np.ndarray:
         return checked_rows(name, rows, len(self.y))
 
-    def _points_of(self, features: ArrayLike) -> np.ndarray:
+    def _points_of(self, features: np.ndarray) -> np.ndarray:
         features, width = check_array(features, dtype=np.float32, input_name="features"), len(self.space.metric.centre)
         if features.shape[1] != width:
             raise ValueError(f"This collection has rows of {width} numbers, not {features.shape[1]}.")
