@@ -187,7 +187,7 @@ print(f"mAP of novel queries, in a random order:  {mean_average_precision(0 * sc
 # features of a frozen network.
 
 # %%
-(cifar,) = published_snapshots("classifier", ["cifar10-features"]).values()
+(cifar,) = published_snapshots("classifier", ["cifar10-frozen-resnet18"]).values()
 print(cifar["title"], where_novel_classes_go(cifar), sep="\n")
 save_figure(plot_predictions(cifar), params.output_dir / "open_set_classifier_cifar10")
 

@@ -177,7 +177,7 @@ for name, each in {"Yours": sets, "The library's": model.meta_class_sets_}.items
 # The sets of a run that ships with the kit, at 24 bits, on CIFAR-10 under a frozen network.
 
 # %%
-(cifar,) = published_snapshots("codewords", ["cifar10-features"]).values()
+(cifar,) = published_snapshots("codewords", ["cifar10-frozen-resnet18"]).values()
 print(cifar["title"])
 cifar_names = [cifar["class_names"][label] for label in cifar["seen"]]
 save_figure(plot_codewords(cifar["meta_classes"].T, cifar_names), params.output_dir / "meta_classes_cifar10")

@@ -218,7 +218,7 @@ pd.DataFrame({"default": defaults, **papers}, dtype=object).map(str)
 # network. With ten classes, $1/C$ is 0.1.
 
 # %%
-(cifar,) = published_snapshots("codewords", ["cifar10-features"]).values()
+(cifar,) = published_snapshots("codewords", ["cifar10-frozen-resnet18"]).values()
 print(f"{cifar['title']}: mAP {cifar['map']:.2f} on novel queries (one run)")
 save_figure(plot_training(cifar["history"]), params.output_dir / "training_curves_cifar10")
 
