@@ -144,7 +144,7 @@ def _fitted(
     model.fit(data.inputs[split.train], split.training_labels(data.labels), callback=callback, checkpoint_dir=folder)
     cost = {
         "settings": as_text({name: value for name, value in model.get_params(deep=False).items() if name != "device"}),
-        "version": _version(),
+        "version": kit_version(),
         "hardware": describe_device(model.device),
         "seconds": round(time.perf_counter() - started, 1),
         "cpu_seconds": round(time.process_time() - cpu_started, 1),
@@ -159,7 +159,7 @@ def _fitted(
 
 
 @cache
-def _version() -> str:
+def kit_version() -> str:
     """The kit's version, with the commit in a checkout, and torch's."""
     commit = ""
     if CHECKOUT:

@@ -13,7 +13,7 @@ from combemb_lib.collection import Sorter
 from combemb_lib.collection.sorter.offers import page_cost
 from combemb_lib.experiments import Config, load_results, publish
 from combemb_lib.experiments.headings import heading
-from combemb_lib.experiments.runs import _version
+from combemb_lib.experiments.runs import kit_version
 from combemb_lib.locations import RESULTS
 from combemb_lib.storage import StrPath
 from combemb_lib.studies.base import Tables
@@ -121,7 +121,7 @@ class Sorting:
         for seed in seeds:
             rows, y = draw_collection(data.labels, seed)
             features = np.asarray(data.inputs[rows], np.float32).reshape(len(rows), -1)
-            draw = {"dataset": data.name, "seed": seed, "images": len(rows), "version": _version()}
+            draw = {"dataset": data.name, "seed": seed, "images": len(rows), "version": kit_version()}
             runs = [draw | _run(label, features, data.labels[rows], y) for label in labels or SORTERS]
             publish(pd.DataFrame(runs), self.name, folder)
 
