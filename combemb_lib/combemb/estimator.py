@@ -16,6 +16,7 @@ from combemb_lib.combemb import losses
 from combemb_lib.combemb.combinatorial import CombinatorialMethod
 from combemb_lib.combemb.head import Encoding
 from combemb_lib.combemb.metaclasses import clustered_sets, random_sets
+from combemb_lib.discovery import Clusters, discover
 from combemb_lib.framework.settings import learnt
 from combemb_lib.training import Batch, Batches, Terms
 
@@ -161,6 +162,10 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         optimiser, steps = self._adamw(network.parameters()), max(self._length(batches) // 2, 1)
         self._train(classification, "classifier", batches=batches, steps=steps, network=network, optimiser=optimiser)
         return classifier.weight.detach().cpu().numpy()
+
+    def _cluster(self, inputs: Any, labels: np.ndarray, n_classes: int | None) -> Clusters:
+        """k-means on pi. A class has nearly one value there, so a learnt metric would only magnify noise."""
+        return discover(self._embed(inputs), labels, n_classes, self.seed_, refine=False)
 
     def _check_settings(self) -> None:
         super()._check_settings()
