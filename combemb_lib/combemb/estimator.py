@@ -18,7 +18,7 @@ from combemb_lib.combemb.head import Encoding
 from combemb_lib.combemb.metaclasses import clustered_sets, random_sets
 from combemb_lib.discovery import Clusters, discover
 from combemb_lib.framework.settings import learnt
-from combemb_lib.training import Batch, Batches, Terms
+from combemb_lib.training import Batch, Terms
 
 _SPACES = ("combinatorial", "original")
 
@@ -133,10 +133,8 @@ class CombEmb(CombinatorialMethod, name="combemb"):
     def _alpha(self) -> float:
         return 15 / max(self._kappa(), 1) if self.similarity_weight is None else self.similarity_weight
 
-    def _length(self, batches: Batches) -> int:
-        if self.steps or self.epochs:
-            return super()._length(batches)
-        return max(600, min(16 * len(self.classes_), len(batches.inputs) // 32))
+    def _usual_steps(self, n_rows: int) -> int:
+        return max(600, min(16 * len(self.classes_), n_rows // 32))
 
     def _heads(self, width: int) -> dict[str, nn.Module]:
         size = self.n_sets_ * self.piece_width

@@ -134,6 +134,10 @@ class NeuralMethod(Method):
     def _optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
         return self._adamw(network.parameters())
 
+    def _usual_steps(self, n_rows: int) -> int:
+        """The main stage's length, for a method whose `steps` may be None."""
+        raise NotImplementedError
+
     def _fit_scaler(self, features: np.ndarray, labels: np.ndarray) -> Callable[[Any], np.ndarray]:
         """The fixed, storable map that feature vectors pass through before the network."""
         return Rescaling.fit(features)
@@ -157,7 +161,9 @@ class NeuralMethod(Method):
 
     def _length(self, batches: Batches) -> int:
         """The main stage's number of steps."""
-        return self.steps if self.epochs is None else self.epochs * batches.steps_per_epoch
+        if self.epochs is not None:
+            return self.epochs * batches.steps_per_epoch
+        return self.steps or self._usual_steps(len(batches.inputs))
 
     def _train(
         self,

@@ -23,7 +23,7 @@ from combemb_lib.discovery.metric import Metric, learn_metric
 from combemb_lib.framework.base import Method
 from combemb_lib.framework.settings import learnt
 from combemb_lib.plus.teacher import Teacher
-from combemb_lib.training import Batch, Batches, Terms
+from combemb_lib.training import Batch, Terms
 from combemb_lib.training.augment import ON_FEATURES
 
 _METRIC_WIDTH = 128
@@ -126,10 +126,8 @@ class CombEmbPlus(CombinatorialMethod, name="combemb+"):
         self.n_classes_ = self._teacher.n_classes
         del self._teacher
 
-    def _length(self, batches: Batches) -> int:
-        if self.steps or self.epochs:
-            return super()._length(batches)
-        return 800 if len(self.network_shape_) == 3 else int(np.clip(0.3 * len(batches.inputs), 200, 800))
+    def _usual_steps(self, n_rows: int) -> int:
+        return 800 if len(self.network_shape_) == 3 else int(np.clip(0.3 * n_rows, 200, 800))
 
     def _optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
         return self._grouped_adamw(network, self.backbone_rate if len(self.network_shape_) == 3 else 1.0)
