@@ -55,21 +55,24 @@ def estimate_class_count(embedding: np.ndarray, y: np.ndarray, seed: int = 0) ->
     return int(_group(*checked_rows(embedding, y), None, seed)[2].max()) + 1
 
 
-def count_groups(smoothed: np.ndarray, y: np.ndarray, seed: int = 0) -> int:
-    """A quicker count, for distinct unit rows that already have their metric and were smoothed."""
-    sample = sample_rows(y, GROUPED_ROWS[0], LABELLED_ROWS, np.random.default_rng(seed))
-    return int(find_groups(smoothed[sample], y[sample], seed=seed).max()) + 1
+def grouped_sample(y: np.ndarray, distinct: np.ndarray, rng: np.random.Generator, count: int = 0) -> np.ndarray:
+    """Those of the `distinct` rows among which groups are sought."""
+    size = max(int(np.clip((y < 0).sum() // 5, *GROUPED_ROWS)), 10 * count)
+    return np.sort(distinct[sample_rows(y[distinct], size, LABELLED_ROWS, rng)])
 
 
-def _group(rows: np.ndarray, y: np.ndarray, count: int | None, seed: int) -> tuple[Metric, np.ndarray, np.ndarray]:
-    """A metric, the rows under it, and their groups. Metric and groups are found on a sample of the distinct rows."""
-    rng, distinct = np.random.default_rng(seed), distinct_rows(Rescaling.fit(rows)(rows), y)
-    size = max(int(np.clip((y < 0).sum() // 5, *GROUPED_ROWS)), 10 * (count or 0))
-    sample = np.sort(distinct[sample_rows(y[distinct], size, LABELLED_ROWS, rng)])
-    thinned = sample[thin_crowds(rows[sample], y[sample], rng)]
-    metric = learn_metric(rows[thinned], y[thinned]).narrowed(METRIC_WIDTH)
-    mapped, most = metric(rows), y.max() + 1 + (y[sample] < 0).sum()
-    smoothed = smooth(mapped[sample], y[sample], N_NEIGHBOURS)
+def group_by_sample(
+    mapped: np.ndarray,
+    y: np.ndarray,
+    distinct: np.ndarray,
+    sample: np.ndarray,
+    count: int | None,
+    seed: int,
+    n_neighbours: int = N_NEIGHBOURS,
+) -> np.ndarray:
+    """(N,) groups of unit rows that already have their metric. The `sample` is smoothed and grouped; others follow."""
+    smoothed = smooth(mapped[sample], y[sample], n_neighbours) if n_neighbours else mapped[sample]
+    most = y.max() + 1 + (y[sample] < 0).sum()
     found = find_groups(smoothed, y[sample], count and min(count, most), seed)
 
     sums, sizes = group_sums(mapped[sample], found, found.max() + 1)
@@ -77,7 +80,17 @@ def _group(rows: np.ndarray, y: np.ndarray, count: int | None, seed: int) -> tup
     groups[sample] = found
     if count is None:
         groups[distinct] = add_small_groups(mapped[distinct], y[distinct], groups[distinct])
-    return metric, mapped, np.unique(groups, return_inverse=True)[1]
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def _group(rows: np.ndarray, y: np.ndarray, count: int | None, seed: int) -> tuple[Metric, np.ndarray, np.ndarray]:
+    """A metric, the rows under it, and their groups. Metric and groups are found on a sample of the distinct rows."""
+    rng, distinct = np.random.default_rng(seed), distinct_rows(Rescaling.fit(rows)(rows), y)
+    sample = grouped_sample(y, distinct, rng, count or 0)
+    thinned = sample[thin_crowds(rows[sample], y[sample], rng)]
+    metric = learn_metric(rows[thinned], y[thinned]).narrowed(METRIC_WIDTH)
+    mapped = metric(rows)
+    return metric, mapped, group_by_sample(mapped, y, distinct, sample, count, seed)
 
 
 def _are_even(sizes: np.ndarray) -> bool:

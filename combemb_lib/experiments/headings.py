@@ -11,6 +11,7 @@ DATASETS = {
     "cub100": "CUB-100",
     "fashion-mnist": "Fashion-MNIST",
     "nus-wide": "NUS-WIDE",
+    "plankton": "Plankton",
     "tiny-imagenet": "Tiny-ImageNet",
 }
 SCORES = {

@@ -29,6 +29,7 @@ def _variant(method: str, count_given: bool = True, **settings: Any) -> Row:
 # The rows of the published tables that are not simply a method's title.
 VARIANTS = {
     "PQ, byte pieces": _variant("pq", piece_bits=8),
+    "PCA, random rotation": _variant("itq", iterations=0),
     # The supplement's Tables 1 and 2
     "O→P": _variant("combemb", positives_from="original"),
     "C→C": _variant("combemb", anchors_from="combinatorial"),
@@ -46,6 +47,7 @@ VARIANTS = {
     "No neighbours": _variant("combemb+", n_neighbours=0),
     "No clusterings": _variant("combemb+", n_clusterings=0),
     "No labels": _variant("combemb+", use_labels=False),
+    "CombEmbPlus, class first": _variant("combemb+", class_weight=4.0),
     # Discovery
     "Refined k-means": _variant("ss-kmeans", refine=True),
     "Refined k-means, count estimated": _variant("ss-kmeans", count_given=False, refine=True),

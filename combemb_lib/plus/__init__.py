@@ -1,6 +1,6 @@
-"""CombEmbPlus, this kit's extension of the paper's codes."""
+"""CombEmbPlus, this kit's extension of the paper's codes, in reading order: teacher, estimator, coder, quantiser."""
 
 from combemb_lib.plus.estimator import CombEmbPlus
-from combemb_lib.plus.teacher import Teacher
+from combemb_lib.plus.teacher import cluster_several_ways
 
-__all__ = ["CombEmbPlus", "Teacher"]
+__all__ = ["CombEmbPlus", "cluster_several_ways"]

@@ -9,6 +9,7 @@ from combemb_lib.studies.ablations import (
     ablation_rows,
     ablation_tables,
 )
+from combemb_lib.studies.absent import absent_scores, absent_split, absent_table
 from combemb_lib.studies.base import select, study
 from combemb_lib.studies.catalogue import STUDIES, measure, published_runs
 from combemb_lib.studies.choices import wanted_sources, wanted_splits
@@ -38,6 +39,9 @@ __all__ = [
     "VARIANT_ROWS",
     "ablation_rows",
     "ablation_tables",
+    "absent_scores",
+    "absent_split",
+    "absent_table",
     "by_input",
     "codeword_snapshot",
     "collection_run",

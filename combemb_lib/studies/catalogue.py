@@ -10,6 +10,7 @@ from combemb_lib.experiments import Config
 from combemb_lib.locations import RESULTS
 from combemb_lib.storage import StrPath
 from combemb_lib.studies.ablations import ABLATIONS
+from combemb_lib.studies.absent import Absent
 from combemb_lib.studies.base import Study, Tables
 from combemb_lib.studies.collections import Collections
 from combemb_lib.studies.discovery import DISCOVERY
@@ -40,6 +41,7 @@ _ALL: list[Measurable] = [
     Sorting(),
     PLUS,
     STRESS,
+    Absent(),
     DISCOVERY,
     Collections(),
 ]

@@ -9,7 +9,9 @@ from combemb_lib.experiments import named_rows, table
 from combemb_lib.experiments.presets import PRESETS, paper_preset
 from combemb_lib.studies.base import Study, Tables
 
-CONTROL_ROWS = named_rows(["chance", "features", "pq", "PQ, byte pieces", "opq", "itq", "cluster-id"])
+CONTROL_ROWS = named_rows(
+    ["chance", "features", "pq", "PQ, byte pieces", "opq", "PCA, random rotation", "itq", "cluster-id"]
+)
 METHOD_ROWS = named_rows(["gpq", "kmeans-labels", "combemb", "combemb+"])
 
 

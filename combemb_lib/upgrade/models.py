@@ -5,7 +5,9 @@ from typing import Any
 from combemb_lib.baselines.codes.pq import PQ
 from combemb_lib.combemb import CombEmb
 from combemb_lib.framework.neural import NeuralMethod
+from combemb_lib.plus import CombEmbPlus
 from combemb_lib.storage import STORABLE, stored_class
+from combemb_lib.upgrade.plus import upgrade_plus
 
 _NAMES = {
     "Chance": "chance",
@@ -35,6 +37,8 @@ def upgrade_model(class_name: str, state: dict[str, Any]) -> tuple[str, dict[str
         state["pretrained"] |= state["frozen_"]  # a frozen backbone always had its published weights
     if issubclass(method, CombEmb):
         state.setdefault("class_embeddings_", None)
+    if issubclass(method, CombEmbPlus):
+        state = upgrade_plus(state)
     if issubclass(method, PQ):
         state["n_subvectors_"] = state.pop("n_pieces_")
 

@@ -52,7 +52,7 @@ def test_every_method_fits_clones_and_saves(tmp_path, name, inputs):
         (X, Y - 1, {}, "-2"),
         (X, np.full(120, -1), {}, "no labelled rows"),
         (X, Y.clip(max=0), {}, "one seen class"),
-        (X, Y, {"bits": 25}, "bits=25"),
+        (X, Y, {"bits": 0}, "bits"),
         (X, Y, {"learning_rate": "2e-4"}, "learning_rate"),
         (X, Y, {"amp": "false"}, "amp"),
         (X, Y, {"device": "gpu"}, "device"),
