@@ -15,7 +15,6 @@ STEPS = 200, 600  # eight passes over the rows, within these bounds
 WARM_UP = 0.3  # the share of the steps in which the clusters are the targets
 NOISE = 0.65  # on the student's input, as a share of each coordinate's spread
 TEACHER_TEMPERATURE = 0.7
-LEAST_GUESS_WEIGHT = 0.05
 _CHUNK = 8192
 
 
@@ -54,13 +53,13 @@ def distil(rows: np.ndarray, y: np.ndarray, groups: np.ndarray, seed: int) -> Ne
     return Network(whitening, [layer.detach().numpy() for layer in layers])
 
 
-def guess_weights(y: np.ndarray, groups: np.ndarray) -> Tensor:
+def guess_weights(y: np.ndarray, groups: np.ndarray, least: float = 0.2) -> Tensor:
     """(C,) what an unlabelled row counts for in each cluster. Where labels abound, they should define the class.
 
     Where they are few it must count in full, or the new clusters would swallow the seen classes.
     """
     labelled, unlabelled = (np.bincount(groups[rows], minlength=groups.max() + 1) for rows in (y >= 0, y < 0))
-    return torch.from_numpy(1 - 1.5 * labelled / np.maximum(unlabelled, 1)).float().clamp(min=LEAST_GUESS_WEIGHT)
+    return torch.from_numpy(1 - 1.5 * labelled / np.maximum(unlabelled, 1)).float().clamp(min=least)
 
 
 def distillation_loss(

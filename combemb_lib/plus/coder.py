@@ -17,11 +17,11 @@ from combemb_lib.discovery.fit import Members, cluster_reach, distances
 from combemb_lib.plus.quantiser import code_shape, learn_codebooks, quantise
 from combemb_lib.storage import Storable
 
-TRAINING_ROWS = 4_000, 16_000  # the codebooks learn from so many rows, repeated if fewer, and half as many strangers
+TRAINING_ROWS = 4_000, 16_000  # the codebooks learn from so many rows, repeated if need be, and from strangers
 TEMPERATURE = 1.5  # self-distillation leaves the network too sure
 STRANGENESS = 0.8  # a made-up stranger is a row plus noise of this length
 # The log-odds that a stored image, and a query, is of a class that training met, before its distance is known.
-STORED_PRIOR, QUERY_PRIOR = 2.5, 0.0
+STORED_PRIOR, QUERY_PRIOR = 2.0, 0.0
 # The weight of a code's squared length, for a strange and a familiar query. 0.5 ranks by distance, and less favours a
 # class's typical members.
 LENGTH_WEIGHTS = 0.55, 0.4
@@ -41,14 +41,22 @@ class Coder(Storable, stored_as="coder"):
 
     @classmethod
     def fit(
-        cls, rows: np.ndarray, logits: np.ndarray, cluster_counts: list[int], class_weight: float, bits: int, seed: int
+        cls,
+        rows: np.ndarray,
+        logits: np.ndarray,
+        cluster_counts: list[int],
+        class_weight: float | None,
+        bits: int,
+        seed: int,
     ) -> Self:
         groups = np.unique(logits[:, : cluster_counts[0]].argmax(1), return_inverse=True)[1]
         members = Members(rows, np.full(len(rows), -1), groups, groups.max() + 1)
+        if class_weight is None:
+            class_weight = _usual_class_weight(float(np.median(members.own)), bits, cluster_counts[0])
         axes = _class_axes(rows, memberships(logits, cluster_counts))
         coder = cls(cluster_counts, class_weight, members.directions, *_extents(groups, members), axes)
 
-        rng, count = np.random.default_rng(seed), max(len(rows), TRAINING_ROWS[0])
+        rng, count = np.random.default_rng(seed), int(np.clip(3 * len(rows), *TRAINING_ROWS))
         drawn = rng.permutation(count) % len(rows)
         strangers = np.pad(_strangers(rows[drawn[::2]], rng), [(0, 0), (0, rows.shape[1])])
         coder.codebooks = learn_codebooks(np.r_[coder._stored(rows, logits)[drawn], strangers], *code_shape(bits), rng)
@@ -90,6 +98,15 @@ def memberships(logits: np.ndarray, cluster_counts: list[int]) -> np.ndarray:
     """Each clustering's softmax, side by side. Two rows' dot product is their mean chance of sharing a cluster."""
     parts = [(part / TEMPERATURE).softmax(1) for part in torch.from_numpy(logits).split(cluster_counts, 1)]
     return torch.cat(parts, 1).numpy() / len(parts) ** 0.5
+
+
+def _usual_class_weight(spread: float, bits: int, n_classes: int) -> float:
+    """A class must outweigh the `spread` of its members' looks.
+
+    48 bits hold both a look and one of about a hundred classes. With less room, the class comes first.
+    """
+    crowding = (48 / bits) ** 3 * max(n_classes / 128, 1)
+    return min(max(3 * spread, 0.2) * max(crowding, 1), 4.0)
 
 
 def _extents(groups: np.ndarray, members: Members) -> tuple[np.ndarray, float]:

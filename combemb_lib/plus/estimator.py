@@ -46,8 +46,8 @@ class CombEmbPlus(NeuralMethod, CodeMethod, name="combemb+"):
         Rows a step. None takes 512 feature vectors or 128 images.
     class_weight
         What sharing a class adds to a search score, beside the closeness of two looks. Raise it to find more of a
-        class that training met; lower it to find the nearest images, and classes that come later. None takes 0.6 from
-        48 bits up. A shorter code, or one for hundreds of classes, has no room for both, and takes up to 4.
+        class that training met; lower it to find the nearest images, and classes that come later. None takes about 0.5
+        from 48 bits up. A shorter code, or one for hundreds of classes, has no room for both, and takes up to 4.
     use_labels
         False trains as if no row had a label.
     use_metric
@@ -105,8 +105,8 @@ class CombEmbPlus(NeuralMethod, CodeMethod, name="combemb+"):
         self._fit_metric(inputs, labels)
 
         sample = np.sort(np.random.default_rng(self.seed_).permutation(len(inputs))[: TRAINING_ROWS[1]])
-        weight = _usual_class_weight(self.bits, self.n_classes_) if self.class_weight is None else self.class_weight
-        self.coder_ = Coder.fit(*self._describe(inputs[sample]), self.cluster_counts_, weight, self.bits, self.seed_)
+        rows, logits = self._describe(inputs[sample])
+        self.coder_ = Coder.fit(rows, logits, self.cluster_counts_, self.class_weight, self.bits, self.seed_)
         self.n_levels_ = self.coder_.codebooks.shape[1]
 
     def _fit_metric(self, inputs: Any, labels: np.ndarray) -> np.ndarray:
@@ -125,7 +125,7 @@ class CombEmbPlus(NeuralMethod, CodeMethod, name="combemb+"):
         self._corrects = self.metric_ is None and len(rows) >= _PLENTY_OF_ROWS * self.n_classes_
         self._build_network(self.network_["backbone"])
         self._clusters = torch.from_numpy(clusters).to(self._device)
-        self._weights = [guess_weights(labels, groups).to(self._device) for groups in clusters]
+        self._weights = [guess_weights(labels, groups, least=0.05).to(self._device) for groups in clusters]
 
     def _losses(self, batch: Batch) -> Terms:
         """Learn each clustering. If `_corrects`, a row's own prediction soon becomes its noisy copy's target."""
@@ -207,8 +207,3 @@ class CombEmbPlus(NeuralMethod, CodeMethod, name="combemb+"):
 
     def _cluster_rows(self, inputs: Any, clusters: Clusters) -> np.ndarray:
         return inputs
-
-
-def _usual_class_weight(bits: int, n_classes: int) -> float:
-    """48 bits hold both the look and one of about a hundred classes. With less room, the class comes first."""
-    return float(np.clip(0.6 * (48 / bits) ** 3 * max(n_classes / 128, 1), 0.6, 4))
