@@ -131,3 +131,11 @@ def test_an_index_of_format_1_still_opens():
     expected, index = np.load(FIXTURES / "expected.npz"), load_index(FIXTURES / "combemb+.index")
     np.testing.assert_allclose(index.search(expected["X"], k=5)[0], expected["scores"], atol=1e-4)
     assert index.paths[3] == "3.png"
+
+
+def test_plus_of_format_1_adds_codes_of_its_own_kind_and_fits_afresh():
+    X, index = np.load(FIXTURES / "expected.npz")["X"], load_index(FIXTURES / "combemb+.index")
+    index.add(X, [f"later{row}.png" for row in range(len(X))])
+    np.testing.assert_array_equal(index.digits[-len(X) :], index.encoder.score_tables(X).argmax(2))
+    assert index.encoder.n_levels_ == 4
+    assert index.encoder.fit(X, np.arange(len(X)) % 3 - 1).n_levels_ > 4

@@ -136,6 +136,8 @@ class Method(Storable, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def run_key(self, X: Inputs, y: Any) -> str:
         """A hash of all that shapes the fit: the method's code, its settings but the device, and the data."""
         settings = sorted(item for item in self.get_params(deep=False).items() if item[0] != "device")
+        if self.backbone == "auto":  # which may differ between a CPU and a GPU
+            settings.append(("auto", choose_backbone("auto", X.shape[1:], True, True, False, self.device)))
         return identity_of(type(self), settings, content_of(X), encode_labels(y, len(X)))
 
     # What subclasses write. `inputs` have passed through the frozen backbone, if any; `labels` are 0..S-1 or -1.

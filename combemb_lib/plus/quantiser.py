@@ -17,7 +17,7 @@ _CHUNK = 256
 
 
 def code_shape(bits: int) -> tuple[int, int]:
-    """The number of codebooks M and their size K. Small codebooks code badly, so a bit or two may stay unused."""
+    """The number of codebooks M and their size K. Small codebooks code badly, so a few bits may stay unused."""
     subcode_bits = min(range(min(bits, 8), min(bits, 5) - 1, -1), key=lambda size: bits % size)
     return int(bits) // subcode_bits, 2**subcode_bits
 

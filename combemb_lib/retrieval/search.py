@@ -43,9 +43,7 @@ class Segment(DistinctCodes):
         self.member_bytes = np.ascontiguousarray(columns.T).take(self.members, axis=0)
         sizes = np.concatenate([np.bincount(value, minlength=2**16) for value in values])
         groups = np.flatnonzero(sizes > 0)
-        self.group_starts = np.append(0, sizes[groups].cumsum()).astype(
-            np.uint64
-        )  # unsigned spares tests for negatives
+        self.group_starts = np.append(0, sizes[groups].cumsum()).astype(np.uint64)  # unsigned indexes are quicker
         self.second_bytes = (groups % 256).astype(np.uint8)
         runs, run_starts = np.unique(groups // 256, return_index=True)
         self.pairs, self.first_bytes = np.divmod(runs, 256)
@@ -69,7 +67,7 @@ def top_k(segments: Sequence[Segment], tables: np.ndarray, k: int) -> tuple[np.n
             scan(
                 (segment.pairs, segment.first_bytes, segment.run_starts),
                 (segment.second_bytes, segment.group_starts, segment.members, segment.member_bytes),
-                (segment.starts, segment.rows, segment.first_row),
+                (segment.starts, segment.rows, segment.first_row, (0,) * byte_tables.shape[1]),
                 (byte_tables, ceilings, costs, np.ascontiguousarray(run_order)),
                 scores[job],
                 rows[job],
@@ -90,7 +88,7 @@ def _bounds(byte_tables: np.ndarray, n_pairs: int) -> tuple[np.ndarray, np.ndarr
     losses = (best - byte_tables)[:, : 2 * n_pairs].reshape(n_queries, n_pairs, 2, -1)
     if n_pairs > 1:
         spreads = losses.max(axis=(2, 3), keepdims=True) + np.finfo(np.float32).tiny
-        weights = (spreads / spreads.max(axis=1, keepdims=True)) ** 2 + 1e-6
+        weights = (spreads / spreads.max(axis=1, keepdims=True)) ** 1.2 + 1e-6
         losses = losses * (weights.sum(axis=1, keepdims=True) / weights)
     return best.sum(axis=(1, 2)) + rounding, np.ascontiguousarray(losses)
 
@@ -101,7 +99,7 @@ def _scan(
     """Improve the sorted `top_scores` and `top_rows` with one segment's rows. The cheapest runs are read first."""
     pairs, first_bytes, run_starts = runs
     second_bytes, group_starts, members, member_bytes = groups
-    starts, rows, first_row = database
+    starts, rows, first_row, one_a_byte = database  # a tuple's length is compiled in, which unrolls the sum
     tables, ceilings, costs, run_order = queries
     k = top_scores.shape[1]
     last_offered_to = np.zeros(len(starts), np.uint8)  # a code is in several groups, but may enter a result only once
@@ -123,7 +121,7 @@ def _scan(
             for group in cheap_groups[:n_cheap]:
                 for member in range(group_starts[group], group_starts[group + 1]):
                     score = np.float32(0)
-                    for position in range(len(table)):
+                    for position in range(len(one_a_byte)):
                         score += table[position, member_bytes[member, position]]
                     if score < kth_score or last_offered_to[members[member]] == query + 1:
                         continue

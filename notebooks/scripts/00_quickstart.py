@@ -57,8 +57,9 @@ print(index)
 save_figure(plot_searches(data, parts.query, parts.unlabelled[ids]), params.output_dir / "quickstart")
 
 # %% [markdown]
-# In JupyterLab, pick any query. Each line under the results is one part of the query's code, named by the seen classes
-# that share it. You can also upload a photograph; the first one downloads DINOv2 (90 MB).
+# In JupyterLab, pick any query. Each line under the results is one byte of the query's code, with a dot where a result
+# has the same. The first byte mostly names a cluster, so it is "like no seen class" for a new one. You can also upload
+# a photograph; the first one downloads DINOv2 (90 MB).
 
 # %%
 search_explorer(model, data, parts)
@@ -99,15 +100,21 @@ plot_groups(data, parts.train, groups, new)
 #
 # </details>
 #
-# **2.** Will the ten scores of a query's results all differ?
+# **2.** Three bytes say little more than an image's class. What would six add?
 #
 # <details><summary>Answer</summary>
 #
-# Seldom. Images with the same code get the same score, and training gives much of a class one code. The index tells
-# you the class of an image, but hardly which member of that class is most like it.
+# Hardly a better class, but the image's look. From 48 bits up, the results are ordered within their class, and classes
+# that training never met are found too. Here is how often the very nearest image is among the ten:
 #
 # ```python
-# print(scores[0])
+# from sklearn.metrics.pairwise import cosine_similarity
+#
+# for length in 24, 48:
+#     other = CombEmbPlus(bits=length, **recipe).fit(X, y)
+#     queries, database = data.inputs[parts.query], data.inputs[parts.unlabelled]
+#     nearest = cosine_similarity(queries.reshape(len(queries), -1), database.reshape(len(database), -1)).argmax(1)
+#     print(length, (other.build_index(database).search(queries)[1] == nearest[:, None]).any(1).mean())
 # ```
 #
 # </details>

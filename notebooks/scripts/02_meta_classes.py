@@ -112,7 +112,7 @@ print(closest_classes(class_embeddings(task.labelled, task.y, task.S), task.seen
 def one_set(W, K, Q, random):
     """(S,) the meta-class of each row of W. `random` is a NumPy generator."""
     columns = random.permutation(W.shape[1])[:Q]  # Key: Q of W's column numbers, drawn with `random`
-    kmeans = KMeans(K, n_init=3, random_state=0)
+    kmeans = KMeans(K, n_init=1, random_state=0)
     return kmeans.fit_predict(W[:, columns])  # Key: the cluster of each row, seen through those columns
 
 

@@ -25,14 +25,14 @@ import torch
 
 from combemb_lib import CombEmb, losses
 from combemb_lib.cli import Parameters
-from combemb_lib.combemb import CombinatorialHead, CombinatorialMethod
+from combemb_lib.combemb import CombinatorialMethod
 from combemb_lib.discovery import learn_metric, smooth
 from combemb_lib.experiments import choose_settings, compare, grid, run, sweep, table
 from combemb_lib.lessons import Workbench, plot_class_blocks, plot_searches
 from combemb_lib.plots import dot_plot, save_figure
-from combemb_lib.plus import Teacher
+from combemb_lib.plus import cluster_several_ways, learn_codebooks, quantise
 from combemb_lib.retrieval import mean_average_precision
-from combemb_lib.studies import published_runs
+from combemb_lib.studies import absent_table, published_runs
 
 params = Parameters(globals())
 
@@ -93,18 +93,14 @@ stages["Neighbours"] = judge(smoothed[pool] @ smoothed[pool].T)
 # %% [markdown]
 # ## 3. Cluster several times
 #
-# We estimate the number of classes and cluster four times, with up to 30% more clusters, since any one
-# clustering is wrong about a class or two. k-means puts each boundary halfway between two centres, rarely the
-# best place. So a logistic regression, fitted to the labels and the new clusters, redraws them. With $p_i$ its softmax
-# for image $i$, the teacher's belief that two images share a class is
-#
-# $$a_{ij} = \operatorname{mean}_\text{clusterings} \langle p_i, p_j \rangle
-# + 0.1\, e^{8 (\langle \tilde e_i, \tilde e_j \rangle - 1)}$$
+# We group the smoothed rows as `discover` does, which also counts the classes. Any one clustering is wrong about a
+# class or two, so k-means adds three more, with up to 30% more clusters. Two images are alike in as many clusterings as
+# put them together.
 
 # %%
-teacher = Teacher(rows, labels, n_neighbours=7, n_clusterings=4, seed=params.seed, device=torch.device("cpu"))
-print(f"{teacher.n_classes} classes estimated")
-stages["Clusterings"] = judge(teacher.affinity(torch.from_numpy(pool)).numpy())
+clusters = cluster_several_ways(rows, labels, seed=params.seed)  # (4, N)
+print(f"{clusters.max(1) + 1} clusters")
+stages["Clusterings"] = judge((clusters[:, pool, None] == clusters[:, None, pool]).mean(0))
 
 save_figure(plot_class_blocks(stages, bench.truth, bench), params.output_dir / "plus_teacher")
 
@@ -113,26 +109,40 @@ save_figure(plot_class_blocks(stages, bench.truth, bench), params.output_dir / "
 # teacher would show bright blocks on the diagonal and nothing else. Look for the haze between classes to fade, and
 # for look-alikes that stay joined: the teacher cannot part what the features mix.
 #
-# ## 4. Teach the search itself
+# A small network then learns all four clusterings from noisy copies of the rows. It gives any later image a soft *class
+# vector* $p$, such that $\langle p_i, p_j \rangle$ is about the chance that two images share a class.
 #
-# A query $i$ gives a stored code $j$ the score $\langle z_i, \pi_j \rangle$, once $\pi_j$ is rounded to its prototypes.
-# So we train that very score to rank each batch as the teacher does. This is the only loss:
+# ## 4. Store the look beside the class
 #
-# $$\mathcal{L} = -\operatorname{mean}_i \sum_j \frac{a_{ij}}{\sum_l a_{il}}\,
-# \log \operatorname{softmax}_j \Big(\frac{\kappa}{M} \langle z_i, \pi_j \rangle\Big)$$
+# A code that held only $p$ could not order a class's members, nor tell apart two classes that arrive after training. So
+# it holds the *look* $e$ of step 1 too. Both are stored as one sum of $M$ codewords, $(\hat e, \hat p) = \sum_m c_m$.
+# The first codebook is k-means, and each later one is k-means on what is left over. Here it is for the look alone:
 
 # %%
-batch = torch.from_numpy(pool[:256])
-z, _, pi = CombinatorialHead(rows.shape[1], bench.M, bench.K, 6)(torch.from_numpy(rows)[batch], sharpness=8)
-a = teacher.affinity(batch)
+codebooks = learn_codebooks(rows, n_codebooks=6, size=16, rng=np.random.default_rng(params.seed))
+codes = quantise(rows[pool], codebooks, n_compared=rows.shape[1])
+codewords = codebooks[np.arange(6), codes]  # (N, M, d)
 
-logits = 12 / bench.M * z @ pi.T
-loss = -(a / a.sum(1, keepdim=True) * logits.log_softmax(1)).sum(1).mean()
-assert torch.isclose(loss, losses.soft_cross_entropy(logits, a))
+print("error after each codeword:", np.square(rows[pool, None] - codewords.cumsum(1)).sum(2).mean(0).round(2))
 
 # %% [markdown]
-# `CombEmbPlus.fit` builds that teacher, and runs the loop of [notebook 4](04_training.ipynb) on that loss. The queries
-# below are images that the teacher never saw.
+# A query's score is nearness in look, plus the chance of sharing a class:
+#
+# $$s = \langle e, \hat e \rangle - \tfrac{1}{2} \lVert \hat e \rVert^2 + w\, f\, \langle p, \hat p \rangle$$
+#
+# Here $w$ is `class_weight`, and $f$ the chance that the query is of a class that training met. A stranger has
+# $f \approx 0$, and searches by look alone. To search fast, $s$ must be a sum over the $M$ codewords. Only
+# $\lVert \hat e \rVert^2$ is not, as it has products between them, so `quantise` picks codewords whose products cancel.
+
+# %%
+tables = np.einsum("nd,mkd->nmk", rows[pool], codebooks) - np.square(codebooks).sum(2) / 2
+additive = sum(tables[:, m, codes[:, m]] for m in range(6))
+exact = rows[pool] @ codewords.sum(1).T - np.square(codewords.sum(1)).sum(1) / 2
+
+print(f"The tables are off by {np.abs(additive - exact).mean():.3f}, where scores spread by {exact.std():.3f}.")
+
+# %% [markdown]
+# `CombEmbPlus.fit` takes all four steps. The queries below are images that it never saw.
 
 # %%
 result = run(params.config(method="combemb+"))
@@ -146,6 +156,16 @@ plot_searches(data, parts.query, parts.unlabelled[ids])
 # So far the features were fixed. On tiny images, such as the digits, CombEmbPlus trains a small network instead, and
 # builds a new teacher from that network's features four times. Better features then make a better teacher.
 #
+# ## Classes that training never met
+#
+# In these published runs a quarter of the classes are *absent*: they first arrive in the index. Each cell has the mAP
+# of novel classes, that of absent ones, and how often the very nearest image is in the top 10. Compare the last two
+# rows to see what `class_weight` trades.
+
+# %%
+absent_table()
+
+# %% [markdown]
 # ## What is each part worth?
 #
 # These runs ship with the kit: 24 bits, with the mean and deviation over the three reported splits. Each "No ..." row
@@ -245,7 +265,7 @@ tried.filter(["settings", "map", "seen_map"]).round(3)
 # %% [markdown]
 # ## Takeaways
 #
-# - CombEmbPlus keeps CombEmb's codes and search. It changes who decides that two images belong together.
+# - CombEmbPlus keeps CombEmb's search. It changes who decides that two images belong together, and stores their look.
 # - Labels help novel classes by showing which differences do not matter.
 # - A new term or method is one small class. Compare it with the controls, and tune it on hidden seen classes.
 #
@@ -267,15 +287,18 @@ tried.filter(["settings", "map", "seen_map"]).round(3)
 #
 # </details>
 #
-# **2.** Which method will use more distinct codes, `TwoViews` or CombEmbPlus?
+# **2.** Raise `class_weight` to 4 at 48 bits. Which of the three scores of the absent-class table will fall?
 #
 # <details><summary>Answer</summary>
 #
-# `TwoViews`. An unlabelled image's only positive is itself, so its classmates are pushed away like any other image,
-# and a class spreads over many codes. The teacher exists to tell classmates from strangers.
+# Those that need the look: absent classes, and the nearest image. The class takes more of the bits and of the score.
 #
 # ```python
-# print(runs.set_index("label")["distinct_codes"].dropna())
+# from combemb_lib.studies import absent_scores, absent_split
+#
+# for weight in None, 4:
+#     model = params.config(method="combemb+", bits=48, settings={"class_weight": weight}).build(data)
+#     print(weight, absent_scores(model, features[pool], bench.truth, absent_split(bench.truth)))
 # ```
 #
 # </details>

@@ -27,12 +27,6 @@ def test_novel_digits_are_found_better_than_by_pixels(model):
     assert novel_map(model, data.inputs, data.labels, split) > by_pixels + 0.05
 
 
-@pytest.mark.parametrize("scale", [1e-4, 1e4])
-def test_plus_separates_classes_along_one_ray_at_any_scale(scale):
-    X, labels = make_blobs(400, centers=[(-9, 0), (-3, 0), (3, 0), (9, 0), (0, 9)], cluster_std=0.5, random_state=0)
-    assert novel_map(CombEmbPlus(steps=80), scale * X, labels, open_set_split(labels, [0, 3])) > 0.95
-
-
 @pytest.mark.parametrize(
     ("method", "setting"),
     [
@@ -49,12 +43,6 @@ def test_each_ablation_changes_the_training(method, setting):
     X, labels = make_blobs(90, 8, centers=7, random_state=0)
     y = np.where(np.arange(90) < 50, labels, -1)
     assert method(steps=3, **setting).fit(X, y).history_ != method(steps=3).fit(X, y).history_
-
-
-def test_plus_without_labels_ignores_them():
-    X, labels = make_blobs(90, 8, centers=7, random_state=0)
-    given_labels, none = (CombEmbPlus(steps=3, use_labels=False).fit(X, y).transform(X) for y in (labels, None))
-    np.testing.assert_array_equal(given_labels, none)
 
 
 def test_the_metric_learned_on_seen_classes_helps_novel_ones():

@@ -17,7 +17,7 @@ from combemb_lib.studies.timings import load_timings, timing_table
 from tests.speed.bench import Bench
 from tests.speed.everyday import class_count, folder, imports, loading, notebooks, tsne, widgets
 from tests.speed.retrieval import evaluation, growth, search
-from tests.speed.training import cpu_step, fit, gpu_step, many_classes, method_steps
+from tests.speed.training import cpu_step, encoding, fit, gpu_step, many_classes, method_steps
 
 USUAL = [
     gpu_step,
@@ -28,6 +28,7 @@ USUAL = [
     folder,
     fit,
     many_classes,
+    encoding,
     imports,
     loading,
     method_steps,

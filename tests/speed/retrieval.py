@@ -40,12 +40,16 @@ def search(bench):
     count, rng = bench.size(1_000_000, 10_000), np.random.default_rng(0)
     models = [bench.trained(method, 48) for method in ("combemb", "combemb+")]
     chunks = (bench.features(count // 10, seed)[0] for seed in range(1, 11))
-    trained_codes = np.concatenate([[model.encode(chunk) for model in models] for chunk in chunks], axis=1)
+    encoded = [[model.encode(chunk) for model in models] for chunk in chunks]
     queries = bench.features(256, seed=11)[0]
-    for model, codes in zip(models, trained_codes, strict=True):
-        yield from _search(_describe(model, codes), model.score_tables(queries), codes, fast_scan_speed_up=1)
-    tables, codes = rng.normal(size=(256, 24, 4)).astype(np.float32), rng.integers(4, size=(count, 24), dtype=np.uint8)
-    yield from _search("uniform 48-bit codes", tables, codes, fast_scan_speed_up=None)
+    cases = [
+        (model.score_tables(queries), np.concatenate(parts))
+        for model, parts in zip(models, zip(*encoded, strict=True), strict=True)
+    ]
+    for model, case in zip(models, cases, strict=True):  # FastScan cannot read bytes, so it always gets CombEmb's codes
+        yield from _search(_describe(model, case[1]), *case, for_fast_scan=cases[0], fast_scan_speed_up=1)
+    uniform = rng.normal(size=(256, 24, 4)).astype(np.float32), rng.integers(4, size=(count, 24), dtype=np.uint8)
+    yield from _search("uniform 48-bit codes", *uniform, for_fast_scan=uniform, fast_scan_speed_up=None)
 
 
 def growth(bench):
@@ -67,12 +71,12 @@ def growth(bench):
     yield alone(f"One add and a search, {count:,} codes", seconds, target="10 ms", met=seconds <= 0.01, check=check)
 
 
-def _search(codes_name, tables, codes, fast_scan_speed_up):
+def _search(codes_name, tables, codes, for_fast_scan, fast_scan_speed_up):
     import faiss
 
-    index, flat = Index(GivenCodes(4), codes), tables.reshape(len(tables), -1)
+    index, flat = Index(GivenCodes(tables.shape[2]), codes), tables.reshape(len(tables), -1)
     index.search(tables, 100)  # sorts the codes, and loads the compiled loop
-    exact, fast_scan = index.to_faiss(), _fast_scan(faiss, codes)
+    exact, fast_scan = index.to_faiss(), _fast_scan(faiss, for_fast_scan[1])
     for manner, size in [("in a batch", len(tables)), ("singly", 1)]:
 
         def per_query(searcher, queries, size=size):
@@ -85,9 +89,11 @@ def _search(codes_name, tables, codes, fast_scan_speed_up):
         check = agree("scores", scores, exact_scores, 1e-4)
         yield versus(case, seconds, "Faiss IndexPQ", exact_seconds, 2, check)
         if size > 1:
-            fast_seconds, _, rows = per_query(fast_scan, flat)
-            true_scores = np.take_along_axis(tables, codes[rows].swapaxes(1, 2), axis=2).sum(axis=1)
-            check = f"approximate: {np.mean(true_scores >= scores[:, -1:] - 1e-4):.0%} of its results are right"
+            fast_seconds, _, rows = per_query(fast_scan, for_fast_scan[0].reshape(len(tables), -1))
+            check = "approximate, and on CombEmb's codes of that length"
+            if for_fast_scan[1] is codes:
+                true_scores = np.take_along_axis(tables, codes[rows].swapaxes(1, 2), axis=2).sum(axis=1)
+                check = f"approximate: {np.mean(true_scores >= scores[:, -1:] - 1e-4):.0%} of its results are right"
             yield versus(case, seconds, "Faiss IndexPQFastScan", fast_seconds, fast_scan_speed_up, check)
 
 

@@ -110,13 +110,22 @@ def _fit(bench, count):
 
 
 def many_classes(bench):
-    """`CombEmbPlus.fit` on the CPU, on 100 synthetic classes whatever the other items' data."""
-    features, truth = synthetic_features(bench.size(60_000, 2000), n_classes=100, separation=0.8)
-    inputs, labels = training_part(features, truth)
-    seconds, model = timed(bench.shortened(CombEmbPlus(bits=48, device="cpu")).fit, inputs, labels)
-    ours, control = (novel_map(each, features, truth) for each in (model, PQ(bits=48).fit(inputs)))
-    case = f"CombEmbPlus.fit, {len(inputs):,} synthetic features of 100 classes"
-    yield alone(case, seconds, target="12 s", met=seconds <= 12, check=f"mAP {ours:.3f} (PQ {control:.3f})")
+    """`CombEmbPlus.fit` on the CPU, on 100 and 1,000 synthetic classes whatever the other items' data."""
+    for n_classes, target in (bench.size(100, 9), 12), (bench.size(1000, 30), 45):
+        features, truth = synthetic_features(bench.size(60_000, 2000), n_classes, separation=0.8)
+        inputs, labels = training_part(features, truth)
+        seconds, model = timed(bench.shortened(CombEmbPlus(bits=48, device="cpu")).fit, inputs, labels)
+        ours, control = (novel_map(each, features, truth) for each in (model, PQ(bits=48, piece_bits=8).fit(inputs)))
+        case = f"CombEmbPlus.fit, {len(inputs):,} synthetic features of {n_classes:,} classes"
+        check = f"mAP {ours:.3f} (PQ with byte pieces {control:.3f})"
+        yield alone(case, seconds, target=f"{target} s", met=seconds <= target, check=check)
+
+
+def encoding(bench):
+    """`CombEmbPlus.encode` at 48 bits, which is nearly all of building an index from features."""
+    model, sizes = bench.trained("combemb+", 48), (bench.size(30_000, 300), bench.size(300_000, 3000))
+    times = (timed(model.encode, bench.features(count, seed=1)[0])[0] for count in sizes)
+    yield alone(f"CombEmbPlus.encode, {sizes[0]:,} features", *times)
 
 
 def method_steps(bench):
