@@ -33,6 +33,7 @@ def cluster_several_ways(
         return kmeans(max(n_seen, 1), seed)[None]
     first = group_by_sample(rows, labels, distinct, grouped_sample(labels, distinct, rng), None, seed, n_neighbours)
     n_classes = first.max() + 1
-    counts = n_classes * np.geomspace(SURPLUS, 1, min(n_clusterings - 1, FURTHER_CLUSTERS // n_classes))
-    counts = counts.round().astype(int).clip(max=n_seen + (labels[sample] < 0).sum())
+    fewest = min(max(n_classes - 1, n_seen + 1), n_classes)  # an estimate that is one too high splits a class
+    counts = np.geomspace(SURPLUS * n_classes, fewest, min(n_clusterings - 1, FURTHER_CLUSTERS // n_classes))
+    counts = counts.astype(int).clip(max=n_seen + (labels[sample] < 0).sum())
     return np.stack([first, *(kmeans(count, seed + which) for which, count in enumerate(counts))])

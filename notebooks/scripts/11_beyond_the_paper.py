@@ -94,8 +94,8 @@ stages["Neighbours"] = judge(smoothed[pool] @ smoothed[pool].T)
 # ## 3. Cluster several times
 #
 # We group the smoothed rows as `discover` does, which also counts the classes. Any one clustering is wrong about a
-# class or two, so k-means adds three more, with up to 30% more clusters. Two images are alike in as many clusterings as
-# put them together.
+# class or two, so k-means adds three more, from one cluster fewer to 30% more. Two images are alike in as many
+# clusterings as put them together.
 
 # %%
 clusters = cluster_several_ways(rows, labels, seed=params.seed)  # (4, N)
