@@ -32,7 +32,7 @@ from IPython.display import display
 from combemb_lib.cli import Parameters
 from combemb_lib.experiments import compare, named_rows, run, sweep, table
 from combemb_lib.lessons import plot_timings
-from combemb_lib.plots import dot_plot, plot_comparison, save_figure
+from combemb_lib.plots import plot_comparison, save_figure
 from combemb_lib.studies import (
     CONTROL_ROWS,
     by_input,
@@ -131,7 +131,7 @@ for real in by_input(retrieval).values():
 # The second task clusters the unlabelled images. Accuracy is taken under one matching of clusters to classes, for seen
 # and novel images together. Methods are told the number of classes, unless the row says that it was estimated; the gap
 # to its twin is the price of not knowing. [docs/discovery.md](../docs/discovery.md) says how the rivals were tuned, and
-# what each row owes to its training. [Notebook 9](09_category_discovery.ipynb) runs this comparison on your data.
+# what each row owes to its training. [Notebook 9](09_category_discovery.ipynb) draws it, and runs it on your data.
 
 # %%
 discovery = published_runs("discovery")
@@ -139,9 +139,6 @@ discovery = discovery[discovery["source"].isin(retrieval["source"])]
 if len(discovery):
     target = params.output_dir / "benchmarks_discovery_published"
     display(table(discovery, ["all", "seen", "novel"], columns="dataset").save(target, **params.latex))
-    display(
-        save_figure(dot_plot(table(discovery.assign(accuracy=discovery["all"]), "accuracy", columns="dataset")), target)
-    )
 
 # %% [markdown]
 # ## Why short codes are fast
@@ -167,8 +164,8 @@ for each in study(params.config(), ["cluster-id", "pq"]):
     print(f"{each.label:>10}: N = {len(database):,} items, U = {len(distinct):,} codes")
 
 # %% [markdown]
-# The kit's search adds two more savings: it looks up four subcodes at a time, as one byte, and it drops a code as soon
-# as the remaining bytes cannot lift it into the top $k$. Neither changes the answer.
+# The kit's search adds two more savings: it looks up a whole byte at a time, and it skips every code whose bytes
+# provably cannot reach the top $k$. Neither changes the answer.
 #
 # ## Published timings
 #

@@ -18,6 +18,7 @@ from tests.speed.bench import Bench
 from tests.speed.everyday import class_count, folder, imports, loading, notebooks, tsne, widgets
 from tests.speed.retrieval import evaluation, growth, search
 from tests.speed.training import cpu_step, encoding, fit, gpu_step, many_classes, method_steps
+from tests.speed.workflows import discovery, sorting
 
 USUAL = [
     gpu_step,
@@ -33,6 +34,8 @@ USUAL = [
     loading,
     method_steps,
     class_count,
+    discovery,
+    sorting,
     tsne,
     widgets,
 ]
