@@ -84,8 +84,8 @@ class Snapshots:
             backbone = config.replace(method="features").build(data).backbone
             probabilities = ordinary_classifier(data, split, config.device, backbone)
             snapshots["classifier"] = prediction_snapshot(data, split, probabilities)
-            rivals = [run(config.replace(dataset=data, method=name)) for name in labels or ("gpq", "kmeans-labels")]
-            snapshots["tsne"] = tsne_snapshot({each.record["label"]: each for each in (*rivals, result)}, 3000)
+        rivals = [run(config.replace(dataset=data, method=name)) for name in labels or ("gpq", "kmeans-labels")]
+        snapshots["tsne"] = tsne_snapshot({each.record["label"]: each for each in (*rivals, result)}, 3000)
         source = {name: result.record[name] for name in ("dataset", "preset")}
         for kind, snapshot in snapshots.items():
             publish_arrays(f"{kind}-{source_name(**source)}", snapshot | source, folder)
