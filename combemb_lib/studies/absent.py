@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from sklearn.preprocessing import normalize
 
 from combemb_lib.experiments import Config, load_results, named_rows, publish
 from combemb_lib.experiments.headings import heading
+from combemb_lib.experiments.runs import kit_version
 from combemb_lib.locations import RESULTS
 from combemb_lib.methods import CodeMethod
 from combemb_lib.retrieval import mean_average_precision
@@ -86,16 +87,9 @@ class Absent:
                 if not isinstance(model, CodeMethod):
                     raise ValueError(f"This study searches an index, but {label} makes no codes.")
                 scores = absent_scores(model, np.asarray(data.inputs), data.labels, absent_split(data.labels, draw))
-                run: dict[str, Any] = {
-                    "dataset": data.name,
-                    "label": label,
-                    "bits": length,
-                    "split": draw,
-                    "seed": seed,
-                }
-                runs.append(
-                    {"task": "retrieval", **run, **scores, "cpu_seconds": round(time.process_time() - start, 1)}
-                )
+                run = {"task": "retrieval", "dataset": data.name, "label": label, "bits": length, "split": draw}
+                cost = {"version": kit_version(), "cpu_seconds": round(time.process_time() - start, 1)}
+                runs.append({**run, "seed": seed, **scores, **cost})
             publish(pd.DataFrame(runs), self.name, folder)
 
     def tables(self) -> Tables:

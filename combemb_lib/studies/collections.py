@@ -16,6 +16,7 @@ from combemb_lib.discovery import Clusters, collection_scores, correct_by_name, 
 from combemb_lib.discovery.kmeans import group_sums
 from combemb_lib.experiments import Config, load_results, publish
 from combemb_lib.experiments.headings import heading
+from combemb_lib.experiments.runs import kit_version
 from combemb_lib.locations import RESULTS
 from combemb_lib.methods import METHODS
 from combemb_lib.storage import StrPath
@@ -113,7 +114,7 @@ class Collections:
                 split = collection_split(data.labels, NAMED[condition], draw)
                 run = {"task": "discovery", "dataset": data.name, "protocol": condition, "split": draw, "seed": seed}
                 runs.append(run | collection_run(np.asarray(data.inputs), data.labels, split, label, seed))
-            publish(pd.DataFrame(runs), "discovery-collections", folder)
+            publish(pd.DataFrame(runs).assign(version=kit_version()), "discovery-collections", folder)
 
     def tables(self) -> Tables:
         runs = published_collections().sort_values(["dataset", "protocol"], kind="stable")
