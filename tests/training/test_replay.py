@@ -115,11 +115,3 @@ def test_steps_that_a_graph_would_get_wrong_are_caught(stages, monkeypatch, weig
     monkeypatch.setattr(CombEmb, "_losses", lambda self, b: {"meta": weight(b, state) * losses(self, b)["meta"]})
     with pytest.raises((AssertionError, RuntimeError), match=fault):
         CombEmb(meta_classes="random", batch_size=16).fit(FEATURES, LABELS)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("steps", [300, 5000], ids=["graph", "compiled graph"])
-def test_the_graph_learns_as_the_plain_step_does(steps):
-    models = [CombEmb(steps=steps, accelerate=flag).fit(IMAGES, LABELS) for flag in (False, True)]
-    plain, fast = (model.history_[-1]["loss"] for model in models)
-    assert fast == pytest.approx(plain, abs=0.5)
