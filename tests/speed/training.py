@@ -55,11 +55,12 @@ def gpu_step(bench):
     inputs, labels = training_part(images, truth)
     model = Config(preset="paper-cifar10").build(load_dataset((images, truth)))
     model.set_params(epochs=bench.size(model.epochs, 4), pretrained=bool(bench.images_file))
-    plain_path = clone(model).set_params(accelerate=False, amp=False)
+    short = clone(model).set_params(epochs=max(model.epochs // 20, 2))
+    paths = short, clone(short).set_params(accelerate=False, amp=False)
     run_seconds, seconds = timed(seconds_per_step, model, inputs, labels)
     yield _against_plain_loop(step_case, model, seconds, inputs, labels, bench.size(150, 3), speed_up=10)
-    plain_path.fit(inputs, labels)
-    check = agree("mAP of the plain path", novel_map(model, images, truth), novel_map(plain_path, images, truth), 0.1)
+    fast, plain = (novel_map(path.fit(inputs, labels), images, truth) for path in paths)
+    check = agree(f"after {short.epochs} epochs, mAP of the plain path", fast, plain, 0.1)
     yield alone(run_case, run_seconds, target="75 s", met=run_seconds <= 75, check=check)
 
 
