@@ -30,7 +30,7 @@ def estimate_quality(model: CodeMethod, data: Dataset, repeats: int = 3, seed: i
                 "hidden classes": ", ".join(data.class_names[each] for each in split.novel),
                 "queries": len(split.query),
                 **_with_interval("search mAP", search, len(split.query)),
-                **_with_interval("hidden grouped right", correct[is_hidden].mean(), is_hidden.sum()),
+                **_with_interval("hidden grouped right", correct[is_hidden].mean(), int(is_hidden.sum())),
                 "others grouped right": correct[~is_hidden].mean() if not is_hidden.all() else np.nan,
             }
         )

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from xxhash import xxh32_intdigest
 from combemb_lib.backbones import build_backbone
 from combemb_lib.datasets.cache import ItemCache
 from combemb_lib.datasets.decoding import DECODER_VERSION
-from combemb_lib.datasets.images import ImageFiles, batched, progress
+from combemb_lib.datasets.images import ImageFiles, progress
 from combemb_lib.datasets.inputs import Inputs, check_inputs, content_keys
 from combemb_lib.devices import resolve_device, seeded
 from combemb_lib.identity import identity_of
@@ -98,7 +99,7 @@ def _batches(X: Inputs, rows: list[int], keys: list[str], size: int) -> Iterator
             raise OSError(f"A file near {X.paths[batch[0]]} changed while it was being embedded. Run this again.")
         return expected, items
 
-    first, *rest = batched(rows, size)
+    first, *rest = map(list, batched(rows, size))
     with ThreadPoolExecutor(1) as reader:
         pending = reader.submit(read, first)
         for batch in rest:

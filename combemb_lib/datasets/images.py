@@ -4,11 +4,11 @@ import copy
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice
-from typing import Any, TypeVar, cast
+from itertools import batched
+from typing import Any, cast
 
 import numpy as np
 from tqdm import tqdm
@@ -28,7 +28,6 @@ from combemb_lib.storage import StrPath
 DECODING_THREADS = min(8, os.cpu_count() or 1)
 SETTLING_NS = 2 * 10**9  # a file this fresh could change again without its timestamps showing it
 QUICK_SECONDS = 0.001  # for one file
-T = TypeVar("T")
 
 
 class UnreadableImageError(ValueError):
@@ -124,13 +123,6 @@ def content_of(inputs: np.ndarray | ImageFiles) -> Any:
     return (inputs.keys, inputs.shape) if isinstance(inputs, ImageFiles) else inputs
 
 
-def batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    """Consecutive lists of `size` items; the last may be shorter."""
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
-
-
 def progress(items: Iterable[Any] | None, task: str, **options: Any) -> Any:
     """A progress bar that appears only once the work has taken a few seconds."""
     return tqdm(items, task, delay=3, leave=False, **options)
@@ -201,14 +193,14 @@ def _hash_file(path: str) -> bytes:
     return digest.digest()
 
 
-def _attempt(work: Callable[[str], T], path: str) -> T | UnreadableImageError:
+def _attempt[T](work: Callable[[str], T], path: str) -> T | UnreadableImageError:
     try:
         return work(path)
     except Exception as error:  # Pillow's decoders raise many kinds on damaged files
         return UnreadableImageError(path, why_unreadable(error))
 
 
-def _in_threads(work: Callable[[str], T], paths: list[str]) -> list[T | UnreadableImageError]:
+def _in_threads[T](work: Callable[[str], T], paths: list[str]) -> list[T | UnreadableImageError]:
     """`work` on each file. Threads start only once a file proves slow: on small ones they would fight for the GIL."""
     results: list[T | UnreadableImageError] = []
     started = time.perf_counter()
@@ -218,7 +210,7 @@ def _in_threads(work: Callable[[str], T], paths: list[str]) -> list[T | Unreadab
         return results + list(pool.map(partial(_attempt, work), paths[len(results) :]))
 
 
-def _intact(results: list[T | UnreadableImageError]) -> list[T]:
+def _intact[T](results: list[T | UnreadableImageError]) -> list[T]:
     for result in results:
         if isinstance(result, UnreadableImageError):
             raise result

@@ -5,17 +5,15 @@ import textwrap
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from combemb_lib.plots.style import COLUMN, PAGE, plain, subplots
 
-Key = TypeVar("Key", bound=Sequence[Hashable])
 
-
-def panel_rows(keys: Sequence[Key]) -> list[list[Key]]:
+def panel_rows[Key: Sequence[Hashable]](keys: Sequence[Key]) -> list[list[Key]]:
     """`keys` in rows of three, or four. Those that start alike, such as one data set's lengths, stay together."""
     groups = [list(group) for _, group in groupby(keys, lambda key: key[0])]
     across = 4 if len(keys) == 4 or any(len(group) == 4 for group in groups) else 3
@@ -28,7 +26,9 @@ def panel_rows(keys: Sequence[Key]) -> list[list[Key]]:
     return rows
 
 
-def panels(keys: Sequence[Key], row_height: float, **options: Any) -> tuple[Figure, list[list[tuple[Key, Axes]]]]:
+def panels[Key: Sequence[Hashable]](
+    keys: Sequence[Key], row_height: float, **options: Any
+) -> tuple[Figure, list[list[tuple[Key, Axes]]]]:
     """A figure with an axes for each of `keys`, row by row. A single panel takes a column's width."""
     rows = panel_rows(keys)
     across = max(map(len, rows))

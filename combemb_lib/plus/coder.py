@@ -50,7 +50,7 @@ class Coder(Storable, stored_as="coder"):
         seed: int,
     ) -> Self:
         groups = np.unique(logits[:, : cluster_counts[0]].argmax(1), return_inverse=True)[1]
-        members = Members(rows, np.full(len(rows), -1), groups, groups.max() + 1)
+        members = Members(rows, np.full(len(rows), -1), groups, int(groups.max()) + 1)
         if class_weight is None:
             class_weight = _usual_class_weight(float(np.median(members.own)), bits, cluster_counts[0])
         axes = _class_axes(rows, memberships(logits, cluster_counts))

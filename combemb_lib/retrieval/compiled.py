@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 SMALL_JOB = 200_000  # inner steps that Python finishes sooner than Numba loads
 _compiled: dict[Callable, Callable] = {}
 _steps_so_far: Counter[Callable] = Counter()
-T = TypeVar("T")
 
 
 def compiled(loop: Callable, steps: int) -> Callable:
@@ -25,7 +24,7 @@ def compiled(loop: Callable, steps: int) -> Callable:
     return _compiled.get(loop, loop)
 
 
-def map_on_threads(function: Callable[[Any], T], jobs: Sequence) -> list[T]:
+def map_on_threads[T](function: Callable[[Any], T], jobs: Sequence) -> list[T]:
     """`map` on `$NUMBA_NUM_THREADS` threads; by default one a core, up to eight."""
     threads = min(len(jobs), _thread_count())
     if threads <= 1:

@@ -45,7 +45,8 @@ def collection_split(labels: np.ndarray, named: float, seed: int = 0) -> Split:
     """
     rng, (classes, sizes) = np.random.default_rng(seed), np.unique(labels[labels >= 0], return_counts=True)
     if sizes.max() < 10 * sizes.min():
-        sizes = rng.permutation(np.geomspace(min(sizes.max(), LARGEST_CLASS), SMALLEST_CLASS, len(classes))).astype(int)
+        largest = min(int(sizes.max()), LARGEST_CLASS)
+        sizes = rng.permutation(np.geomspace(largest, SMALLEST_CLASS, len(classes))).astype(int)
     shuffled = rng.permutation(np.flatnonzero(labels >= 0))
     is_drawn = _place_in_class(labels[shuffled]) < sizes[classes.searchsorted(labels[shuffled])]
     drawn = rng.permutation(shuffled[is_drawn])[:MOST_ROWS]

@@ -22,7 +22,7 @@ def under_condition(config: Config, condition: str) -> Config:
     (data, split), rng = config.load(), np.random.default_rng(config.seed)
     labels, sizes = data.labels, np.full(len(data.class_names), 20 if condition == "20 a class" else _LARGEST_CLASS)
     if condition == "tenfold sizes":
-        largest = min(_LARGEST_CLASS, np.unique(labels[split.train], return_counts=True)[1].min())
+        largest = min(_LARGEST_CLASS, int(np.unique_counts(labels[split.train]).counts.min()))
         sizes = rng.permutation(np.geomspace(largest / 10, largest, len(sizes)).round().astype(int))
     shuffled = rng.permutation(split.train)
     kept = np.concatenate([shuffled[labels[shuffled] == label][:size] for label, size in enumerate(sizes)])
