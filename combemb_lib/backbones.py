@@ -153,7 +153,9 @@ def _from_timm(name: str, size: int | None, input_shape: Sequence[int], pretrain
 
 def _timm(name: str, pretrained: bool, **options: Any) -> Any:
     import timm
+    from huggingface_hub import constants as hub
 
+    hub.HF_HUB_ETAG_TIMEOUT = min(hub.HF_HUB_ETAG_TIMEOUT, 86_400)  # mirrors set years, which overflow its client
     if ":" not in name and not timm.is_model(name):
         raise ValueError(f"backbone={name!r} is neither a timm model nor one of {', '.join(BUILT_IN)}.")
     try:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import constants as hub
 from torch import nn
 
 from combemb_lib import CombEmb
@@ -86,3 +87,9 @@ def test_pretrained_false_fetches_no_weights(monkeypatch, frozen):
 def test_a_model_of_fixed_input_size_takes_another():
     backbone = build_backbone("swin_tiny_patch4_window7_224@96", (32, 32, 3), pretrained=False)
     assert backbone(torch.rand(1, 3, 32, 32)).shape == (1, 768)
+
+
+def test_a_mirrors_endless_timeout_is_one_that_a_socket_can_wait_for(monkeypatch):
+    monkeypatch.setattr(hub, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    build_backbone("resnet18", (32, 32, 3), pretrained=False)
+    assert 60 < hub.HF_HUB_ETAG_TIMEOUT < 2**31 / 1000

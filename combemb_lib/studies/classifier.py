@@ -16,7 +16,7 @@ def ordinary_classifier(data: Dataset, split: Split, device: str = "auto", backb
     """(N, S) probabilities of the seen classes, from a logistic regression on the labelled rows' pixels or features."""
     features = Uncompressed(backbone=backbone, device=device).fit(data.inputs[split.labelled]).transform(data.inputs)
     width = min(64, len(split.labelled), features.shape[1])
-    classifier = make_pipeline(PCA(width, random_state=0), Normalizer(), LogisticRegression(C=30, max_iter=500))
+    classifier = make_pipeline(PCA(width, random_state=0), Normalizer(), LogisticRegression(alpha=1 / 30, max_iter=500))
     return classifier.fit(features[split.labelled], data.labels[split.labelled]).predict_proba(features)
 
 

@@ -59,7 +59,7 @@ class PredictAndValidate:
             self._refit()
 
     def _refit(self) -> None:
-        model, known = LogisticRegression(C=30, class_weight="balanced", tol=1e-3), self._y >= 0
+        model, known = LogisticRegression(alpha=1 / 30, class_weight="balanced", tol=1e-3), self._y >= 0
         self._names = model.fit(self._rows[known], self._y[known]).classes_
         self._chances = model.predict_proba(self._rows)
         for name, rows in self._unticked.items():

@@ -21,7 +21,7 @@ def test_the_borders_are_those_of_a_weighted_logistic_regression(seed, count, si
     rows, y, groups = clustered(seed, count, size)
     weights = np.where((y < 0) & (groups < 2), GUESS_WEIGHT, 1)
     weights *= max(len(rows) / count, 50) / np.bincount(groups, weights)[groups]
-    reference = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-8).fit(rows.astype(float), groups, weights)
+    reference = LogisticRegression(alpha=2, fit_intercept=False, tol=1e-8).fit(rows.astype(float), groups, weights)
     np.testing.assert_allclose(fit_borders(rows, y, groups, 2, 100), reference.coef_, atol=0.03)
 
 
