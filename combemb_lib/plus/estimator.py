@@ -51,7 +51,7 @@ class CombEmbPlus(NeuralMethod, CodeMethod, name="combemb+"):
     use_labels
         False trains as if no row had a label.
     use_metric
-        Learn a metric before teaching. False leaves the features' own.
+        Learn a metric on fixed features before teaching. False leaves the features' own.
     n_neighbours
         How many nearest neighbours smooth each row before the classes are counted; 0 for none.
     n_clusterings
@@ -98,23 +98,26 @@ class CombEmbPlus(NeuralMethod, CodeMethod, name="combemb+"):
         rounds = 1 if on_features else self.rounds
         steps = max(1, self._length(self._batches(inputs, labels, size=size)) // rounds)
         for number in range(rounds):
-            self._teach(self._fit_metric(inputs, labels), labels)
+            self._teach(self._fit_metric(inputs), labels)
             batches = self._batches(inputs, labels, **options)
             name = "main" if rounds == 1 else f"round {number + 1}"
             self._train(self._losses, name, batches=batches, steps=steps, schedule=lambda done: 1 - done)
-        self._fit_metric(inputs, labels)
+        self._fit_metric(inputs)
 
         sample = np.sort(np.random.default_rng(self.seed_).permutation(len(inputs))[: TRAINING_ROWS[1]])
         rows, logits = self._describe(inputs[sample])
         self.coder_ = Coder.fit(rows, logits, self.cluster_counts_, self.class_weight, self.bits, self.seed_)
         self.n_levels_ = self.coder_.codebooks.shape[1]
 
-    def _fit_metric(self, inputs: Any, labels: np.ndarray) -> np.ndarray:
-        """The training rows under the metric. Fixed features have met theirs already, as the scaler."""
+    def _fit_metric(self, inputs: Any) -> np.ndarray:
+        """The training rows under the metric. Fixed features have met theirs already, as the scaler.
+
+        A backbone that trains draws each class together itself. Whitening what is left would only split classes.
+        """
         if inputs.ndim == 2:
             return np.asarray(inputs)
         features = self._predict(self._features, inputs)
-        self.metric_ = self._fit_scaler(features, labels)
+        self.metric_ = self._principal_axes(features)
         return self.metric_(features)
 
     def _teach(self, rows: np.ndarray, labels: np.ndarray) -> None:
@@ -179,9 +182,12 @@ class CombEmbPlus(NeuralMethod, CodeMethod, name="combemb+"):
         return encode_labels(np.where(labels.sum(1) == 1, labels.argmax(1), -1), len(labels))[1]
 
     def _fit_scaler(self, features: np.ndarray, labels: np.ndarray) -> Metric:
-        labels = self._usable(labels) if self.use_metric else np.full(len(labels), -1)
-        from_neighbours = self.use_metric and self.n_neighbours > 0
-        return learn_metric(features, labels, from_neighbours, self.seed_).narrowed(METRIC_WIDTH)
+        if not self.use_metric:
+            return self._principal_axes(features)
+        return learn_metric(features, self._usable(labels), self.n_neighbours > 0, self.seed_).narrowed(METRIC_WIDTH)
+
+    def _principal_axes(self, features: np.ndarray) -> Metric:
+        return learn_metric(features, np.full(len(features), -1), False, self.seed_).narrowed(METRIC_WIDTH)
 
     def _size_heads(self, backbone: Any, inputs: Any, labels: np.ndarray) -> None:
         self.cluster_counts_, self.metric_ = [1], None  # until the teacher has counted
