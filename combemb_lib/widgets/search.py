@@ -4,13 +4,13 @@ import io
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from ipywidgets import Dropdown, IntSlider
 from matplotlib.figure import Figure
 
 from combemb_lib.backbones import DINOV2
 from combemb_lib.datasets import PHOTO_SHAPE, Dataset, Split, decode, frozen_features, why_unreadable
 from combemb_lib.datasets.loading import NAMES
-from combemb_lib.experiments.codewords import class_codewords
 from combemb_lib.plots.images import pictures_of, plot_digit_agreement
 from combemb_lib.widgets.upload import Upload
 from combemb_lib.widgets.view import Explorer
@@ -28,7 +28,7 @@ def search_explorer(model: Any, data: Dataset, split: Split, k: int = 10) -> Exp
     database = np.random.default_rng(0).permutation(split.unlabelled)  # or ties would come in the order of the classes
     index, pictures = model.build_index(data.inputs[database]), pictures_of(data)
     stored, names = index.digits, np.array([*data.class_names, "?"])  # so that the label -1 reads "?"
-    codewords = class_codewords(model.encode(data.inputs[split.labelled]), data.labels[split.labelled], split.seen)
+    labelled = pd.DataFrame(model.encode(data.inputs[split.labelled]), index=data.labels[split.labelled])
     queries = {int(label): split.query[data.labels[split.query] == label] for label in split.novel}
     queries = {label: rows for label, rows in queries.items() if len(rows)}
 
@@ -46,7 +46,8 @@ def search_explorer(model: Any, data: Dataset, split: Split, k: int = 10) -> Exp
             query, picture, title = data.inputs[row][None], pictures[row], f"{names[label]}, image {position}"
         code, found = model.encode(query)[0], index.search(query, k)[1][0]
         rows, agreement = database[found], stored[found] == code
-        alike = [names[split.seen[codewords[:, m] == subcode]] for m, subcode in enumerate(code[:_SUBCODES_SHOWN])]
+        mostly = (labelled == code).groupby(level=0).mean() >= 0.5  # (seen classes, M)
+        alike = [names[mostly.index[mostly[m]]] for m in mostly.columns[:_SUBCODES_SHOWN]]
         relevant = None if upload or (data.labels[rows] < 0).any() else data.labels[rows] == label
         meanings, captions = list(map(_like, alike)), list(names[data.labels[rows]])
         figure = plot_digit_agreement(picture, pictures[rows], agreement[:, : len(alike)], meanings, relevant, captions)

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from ipywidgets import IntSlider
+from matplotlib.text import Text
 from PIL import Image
 
 from combemb_lib import CombEmb, load_dataset, open_set_split
@@ -49,6 +50,17 @@ def test_feature_vectors_can_be_picked_but_not_uploaded(digits):
     data = replace(data, inputs=data.inputs.reshape(len(data), -1).astype(np.float32))
     explorer = search_explorer(PQ(bits=16).fit(data.inputs[split.train]), data, split)
     assert "upload" not in explorer.controls and "of its 4 subcodes" in explorer.caption.value
+
+
+def test_a_subcode_is_named_only_after_classes_that_mostly_have_it(digits):
+    data, split = digits
+
+    def meanings(model):
+        figure = search_explorer(model.fit(data.inputs[split.train]), data, split).figure
+        return {text.get_text() for text in figure.findobj(Text) if text.get_text().startswith("like")}
+
+    assert meanings(PQ(bits=64, piece_bits=8)) == {"like no seen class"}  # 256 values scatter every class
+    assert meanings(PQ(bits=8, piece_bits=1)) - {"like no seen class"}
 
 
 def test_meta_class_explorer_lists_the_groups_of_the_chosen_set(digits):
