@@ -11,11 +11,12 @@ def plot_timings(timings: pd.DataFrame) -> Figure:
     """Each case of `load_timings` that has a baseline: the two times, on a logarithmic axis, and their ratio."""
     rows = timings.dropna(subset="baseline_ms")
     places = range(len(rows))
-    figure, ax = subplots(1, 1, PAGE, 0.7 + 0.2 * len(rows))
+    figure, ax = subplots(1, 1, PAGE, 0.7 + 0.3 * len(rows))
     ax.hlines(places, rows["ms"], rows["baseline_ms"], color=PALE)
     ax.plot(rows["baseline_ms"], places, "s", color=GREY, markerfacecolor="white", label="baseline")
     ax.plot(rows["ms"], places, "o", color=VERMILION, label="this kit")
-    ax.set_yticks(places, [plain(case, 80) for case in rows["case"]])
+    names = [f"{plain(row.case, 80)}\nagainst {plain(row.baseline)}" for row in rows.itertuples()]
+    ax.set_yticks(places, names, linespacing=1)
     ax.set(xscale="log", xlabel="Milliseconds (less is better)", ylim=(len(rows) - 0.5, -0.5))
     ax.secondary_yaxis("right").set_yticks(places, [f"{ratio:.1f}×" for ratio in rows["speed_up"]])
     figure.legend(loc="outside upper right", ncols=2)

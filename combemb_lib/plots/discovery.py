@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from scipy.optimize import linear_sum_assignment
 
 from combemb_lib.discovery import Clusters
+from combemb_lib.experiments.headings import heading
 from combemb_lib.plots.images import plot_contact_sheet
 from combemb_lib.plots.style import BLUE, COLUMN, GREY, PAGE, PALETTE, VERMILION, axes_for, paper_style, plain, subplots
 
@@ -90,7 +91,8 @@ def plot_reliability(counts: Mapping[str, np.ndarray], ax: Axes | None = None) -
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle=":")
     for (name, bands), colour, marker in zip(counts.items(), cycle(PALETTE), cycle("os^Dv")):
         number, confidence, right = np.asarray(bands)[:, np.asarray(bands)[0] >= FEWEST_IN_A_BAND]
-        ax.plot(confidence / number, right / number, color=colour, marker=marker, markersize=3, label=plain(name))
+        label = plain(heading("dataset", str(name)))
+        ax.plot(confidence / number, right / number, color=colour, marker=marker, markersize=3, label=label)
     ax.set(xlabel="Confidence", ylabel="Share that are right", xlim=(0, 1.02), ylim=(0, 1.02))
     ax.legend(loc="lower right")
     return figure

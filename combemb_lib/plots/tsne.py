@@ -59,6 +59,7 @@ def plot_tsne_panels(snapshot: Snapshot, highlight: Classes = None) -> Figure:
     across = max(map(len, panel_rows([(title,) for title in titles])))
     down, width = -(-len(titles) // across), PAGE if across > 1 else COLUMN
     figure, axes = subplots(down, across, width, down * (width / across + 0.15), squeeze=False)
+    figure.set_layout_engine("compressed")  # or square panels push their titles against the edge
     colours = _coloured_classes(snapshot, highlight)
     is_crowded = len(colours) > (_NAMED if len(snapshot["class_names"]) <= _NAMED else _NAMED // 2)
     names = short_names(snapshot["class_names"], 34 if is_crowded or len(colours) <= 5 else 22)

@@ -73,7 +73,7 @@ meta_class_sets = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1]])  # a row a questio
 coarse = [LogisticRegression().fit(seen_points, answers[seen_classes]) for answers in meta_class_sets]
 print(f"3 such questions allow {2**3} codes, and {params.bits} allow {2**params.bits:,}.")
 
-figure, axes = subplots(1, 3, PAGE, 2.45)
+figure, axes = subplots(1, 3, PAGE, 2.7)
 for count, ax in enumerate(axes, start=1):
     plot_partition(points, classes, 3, coarse[:count], ax)
 save_figure(figure, params.output_dir / "open_set_partition")
