@@ -58,8 +58,8 @@ save_figure(plot_searches(data, parts.query, parts.unlabelled[ids]), params.outp
 
 # %% [markdown]
 # In JupyterLab, pick any query. Each line under the results is one byte of the query's code, with a dot where a result
-# has the same. The first byte mostly names a cluster, so it is "like no seen class" for a new one. You can also upload
-# a photograph; the first one downloads DINOv2 (90 MB).
+# has the same. Good results often have other bytes: many values stand for nearly the same thing, and the search
+# compares what they stand for. You can also upload a photograph; the first one downloads DINOv2 (90 MB).
 
 # %%
 search_explorer(model, data, parts)
