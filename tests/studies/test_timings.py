@@ -19,4 +19,4 @@ def test_timings_show_ratios_misses_and_gaps(tmp_path):
         ["", "", "10×"],
     ]
     assert "Baseline" not in timing_table(timings[1:])
-    assert [label.get_text() for label in plot_timings(timings).axes[0].get_yticklabels()] == ["search"]
+    assert [label.get_text() for label in plot_timings(timings).axes[0].get_yticklabels()] == ["search\nagainst Faiss"]
