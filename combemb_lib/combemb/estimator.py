@@ -32,7 +32,8 @@ class CombEmb(CombinatorialMethod, name="combemb"):
     Parameters
     ----------
     steps
-        The length of the main stage. None takes 600, or up to 16 a seen class if the rows are many.
+        The length of the main stage. None takes 600. If the rows are many, it takes up to 16 a seen class, or up to
+        1,800 for a backbone that trains.
     batch_size
         Rows a step, half of them labelled. None takes 256, or 512 beyond 32 seen classes.
     meta_classes
@@ -134,7 +135,9 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         return 15 / max(self._kappa(), 1) if self.similarity_weight is None else self.similarity_weight
 
     def _usual_steps(self, n_rows: int) -> int:
-        return max(600, min(16 * len(self.classes_), n_rows // 32))
+        for_backbone = 1800 if len(self.network_shape_) == 3 else 0  # it learns more slowly than an adapter
+        wanted = max(16 * len(self.classes_), for_backbone)
+        return max(600, min(wanted, n_rows // 32))
 
     def _heads(self, width: int) -> dict[str, nn.Module]:
         size = self.n_sets_ * self.piece_width

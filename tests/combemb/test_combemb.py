@@ -28,6 +28,19 @@ def test_novel_digits_are_found_better_than_by_pixels(model):
 
 
 @pytest.mark.parametrize(
+    ("shape", "n_rows", "steps"), [((8, 8, 1), 1500, 600), ((8, 8, 1), 60_000, 1800), ((64,), 60_000, 600)]
+)
+def test_only_a_backbone_with_many_images_trains_longer(shape, n_rows, steps):
+    X = np.random.default_rng(0).integers(256, size=(n_rows, *shape), dtype=np.uint8)
+
+    def stop(progress):
+        raise InterruptedError(progress.steps)
+
+    with pytest.raises(InterruptedError, match=f"^{steps}$"):
+        CombEmb(meta_classes="random").fit(X, np.arange(n_rows) % 7 - 1, callback=stop)
+
+
+@pytest.mark.parametrize(
     ("method", "setting"),
     [
         (CombEmb, {"positives_from": "original"}),
