@@ -33,7 +33,7 @@ class CombEmb(CombinatorialMethod, name="combemb"):
     ----------
     steps
         The length of the main stage. None takes 600. If the rows are many, it takes up to 16 a seen class, or up to
-        1,800 for a backbone that trains.
+        1,800 for a backbone that trains or a code below 24 bits.
     batch_size
         Rows a step, half of them labelled. None takes 256, or 512 beyond 32 seen classes.
     meta_classes
@@ -135,8 +135,8 @@ class CombEmb(CombinatorialMethod, name="combemb"):
         return 15 / max(self._kappa(), 1) if self.similarity_weight is None else self.similarity_weight
 
     def _usual_steps(self, n_rows: int) -> int:
-        for_backbone = 1800 if len(self.network_shape_) == 3 else 0  # it learns more slowly than an adapter
-        wanted = max(16 * len(self.classes_), for_backbone)
+        learns_slowly = len(self.network_shape_) == 3 or self.bits < 24  # a backbone that trains, or a short code
+        wanted = max(16 * len(self.classes_), 1800 if learns_slowly else 0)
         return max(600, min(wanted, n_rows // 32))
 
     def _heads(self, width: int) -> dict[str, nn.Module]:

@@ -28,16 +28,17 @@ def test_novel_digits_are_found_better_than_by_pixels(model):
 
 
 @pytest.mark.parametrize(
-    ("shape", "n_rows", "steps"), [((8, 8, 1), 1500, 600), ((8, 8, 1), 60_000, 1800), ((64,), 60_000, 600)]
+    ("shape", "bits", "n_rows", "steps"),
+    [((8, 8, 1), 12, 1500, 600), ((8, 8, 1), 24, 60_000, 1800), ((64,), 12, 60_000, 1800), ((64,), 24, 60_000, 600)],
 )
-def test_only_a_backbone_with_many_images_trains_longer(shape, n_rows, steps):
+def test_a_backbone_or_a_short_code_trains_longer_if_rows_are_many(shape, bits, n_rows, steps):
     X = np.random.default_rng(0).integers(256, size=(n_rows, *shape), dtype=np.uint8)
 
     def stop(progress):
         raise InterruptedError(progress.steps)
 
     with pytest.raises(InterruptedError, match=f"^{steps}$"):
-        CombEmb(meta_classes="random").fit(X, np.arange(n_rows) % 7 - 1, callback=stop)
+        CombEmb(bits=bits, meta_classes="random").fit(X, np.arange(n_rows) % 7 - 1, callback=stop)
 
 
 @pytest.mark.parametrize(
